@@ -1,0 +1,152 @@
+/*
+ * Builds records in place in this CPU's ring. There is no scratch buffer, so programs that nest or
+ * are preempted cannot spoil each other's records.
+ */
+#pragma once
+
+#include "filter.h"
+#include "stack.h"
+
+/* One ring for each CPU: a shared one drops NMI samples whenever another CPU holds its lock. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_RINGBUF);
+			__uint(max_entries, 1 << 16);
+		});
+} rings SEC(".maps");
+
+/* What a program knows of a record before reserving it. */
+struct draft {
+	void *context;
+	struct task_struct *task;
+	__u64 time, ip, period;
+	__u32 event;
+	enum record_kind kind;
+	enum kernel_stack kernel_stack;
+	bool without_stack;
+	__u64 submit_flags;
+};
+
+/* Starts a draft for the current task. Returns false if nothing is to be recorded. */
+static __always_inline bool draft_if_target(struct draft *draft, void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!is_target(task))
+		return false;
+	*draft = (struct draft){
+		.context = context, .task = task, .time = bpf_ktime_get_ns(), .period = 1
+	};
+	return draft->time < control.until;
+}
+
+/* Applies -c, which counts only what passed the filter. Returns false to skip this occurrence. */
+static __always_inline bool draft_for_event(struct draft *draft, __u32 event)
+{
+	struct event_state *state = event_state(event);
+
+	draft->event = event;
+	if (!settings.thinning || state->keep_every <= 1)
+		return true;
+	draft->period = state->keep_every;
+	return (__sync_fetch_and_add(&state->seen, 1) + 1) % state->keep_every == 0;
+}
+
+static __always_inline void count_loss(__u32 event, __u64 time)
+{
+	event_state(event)->lost_at = time;
+	__sync_fetch_and_add(&event_state(event)->lost, 1);
+}
+
+static __always_inline void copy_comm(char *to, struct task_struct *task)
+{
+	const __u64 *words = (const __u64 *)task->comm;
+
+	((__u64 *)to)[0] = words[0];
+	((__u64 *)to)[1] = words[1];
+}
+
+static __always_inline struct record *reserve(struct draft *draft, __u64 size)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	void *ring = bpf_map_lookup_elem(&rings, &cpu);
+	struct record *record = ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
+
+	if (!record) {
+		/* A stretch whose start is lost is still reported, with a stack marked broken. */
+		if (draft->kind == RECORD_REMAP)
+			control.remap_lost_at = draft->time;
+		else if (draft->kind != RECORD_OFF_CPU_START)
+			count_loss(draft->event, draft->time);
+		return NULL;
+	}
+
+	/* Wake the reader only when the ring's position passes a multiple of `wake_bytes`. */
+	__u64 into_batch = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) & (settings.wake_bytes - 1);
+
+	draft->submit_flags = BPF_RB_NO_WAKEUP << ((into_batch - size - BPF_RINGBUF_HDR_SZ) >> 63);
+	record->cpu = cpu;
+	return record;
+}
+
+_Static_assert(BPF_RB_NO_WAKEUP << 1 == BPF_RB_FORCE_WAKEUP, "reserve() chooses without a branch");
+
+/*
+ * A reservation's size must be a constant to the verifier, so the room for a stack comes in steps,
+ * each of which is verified as a path of its own.
+ */
+static __always_inline __u32 room_for(__u32 pages)
+{
+	__u32 room = 2;
+
+	if (settings.stack_mode == STACKS_WALK)
+		return MAX_WALKED_FRAMES * sizeof(__u64) / STACK_PAGE;
+	while (room < settings.stack_pages && room < pages)
+		room += room / 2;
+	return room < settings.stack_pages ? room : settings.stack_pages;
+}
+
+/* Returns a record that lacks only its payload, or NULL. `payload_size` must be a constant. */
+static __always_inline struct record *record_begin(struct draft *draft, __u32 payload_size)
+{
+	bool has_stack = settings.stack_mode != STACKS_OFF && !draft->without_stack;
+	struct task_struct *task = draft->task;
+	__u64 size = sizeof(struct record) + payload_size;
+	struct stack_plan plan = {};
+	__u32 room_pages = 0;
+
+	if (has_stack) {
+		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);
+		room_pages = room_for(plan.pages);
+		size += sizeof(struct stack_capture) + (__u64)room_pages * STACK_PAGE;
+	}
+
+	struct record *record = reserve(draft, size);
+
+	if (!record)
+		return NULL;
+	record->time = draft->time;
+	record->ip = draft->ip;
+	record->period = draft->period;
+	record->cgroup_id = settings.record_cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
+	record->pid = task_pid(task);
+	record->tid = task_tid(task);
+	copy_comm(record->comm, task);
+	record->event = draft->event;
+	record->payload_size = payload_size;
+	record->kind = draft->kind;
+	record->has_stack = has_stack;
+	if (has_stack)
+		capture_stack((void *)(record + 1) + payload_size, draft->context, task,
+			      draft->kernel_stack, &plan, room_pages);
+	return record;
+}
+
+static __always_inline void record_submit(const struct draft *draft, struct record *record)
+{
+	bpf_ringbuf_submit(record, draft->submit_flags);
+}

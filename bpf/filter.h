@@ -1,0 +1,85 @@
+/* Decides whether a task is a target, and gives its ids as they are in tgprof's PID namespace. */
+#pragma once
+
+#include "state.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+/* One byte for each task id. Array values are padded to 8 bytes, so each holds eight ids. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u8[8]);
+} members SEC(".maps");
+
+static __always_inline __u8 *membership(__u32 id)
+{
+	__u32 key = id / 8;
+	__u8 *eight = bpf_map_lookup_elem(&members, &key);
+
+	return eight ? &eight[id % 8] : NULL;
+}
+
+static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(pid->numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
+/*
+ * Returns 0 for a task that our namespace cannot see. bpf_get_ns_current_pid_tgid() will not do:
+ * it fails for tasks in deeper namespaces.
+ */
+static __always_inline __u32 id_in_our_namespace(struct pid *pid)
+{
+	if (!pid || pid->level < control.pid_level)
+		return 0;
+
+	struct upid *upid = pid_at_level(pid, control.pid_level);
+
+	return (__u64)BPF_CORE_READ(upid, ns) == control.pid_namespace ? BPF_CORE_READ(upid, nr) :
+									 0;
+}
+
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+	return control.pid_level ? id_in_our_namespace(task->group_leader->thread_pid) : task->tgid;
+}
+
+static __always_inline __u32 task_tid(struct task_struct *task)
+{
+	return control.pid_level ? id_in_our_namespace(task->thread_pid) : task->pid;
+}
+
+/* The helper for this serves only the current task, and context switches ask about the next. */
+static __always_inline bool in_target_cgroup(struct task_struct *task)
+{
+	struct cgroup_subsys_state *level = &task->cgroups->dfl_cgrp->self;
+
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH && level; depth++, level = level->parent) {
+		__u64 id = level->cgroup->kn->id;
+
+		for (__u32 i = 0; i < settings.cgroup_count && i < MAX_CGROUPS; i++) {
+			if (id == settings.cgroup_ids[i])
+				return true;
+		}
+	}
+	return false;
+}
+
+static __always_inline bool is_target(struct task_struct *task)
+{
+	if (task->tgid == control.own_tgid)
+		return false;
+	if (settings.filter_mode == FILTER_CGROUPS)
+		return in_target_cgroup(task) && task_pid(task);
+	if (settings.filter_mode == FILTER_ALL)
+		return task_pid(task);
+
+	__u8 *member = membership(settings.filter_mode == FILTER_THREADS ? task_tid(task) :
+									   task_pid(task));
+
+	return member && *member == MEMBER_YES;
+}

@@ -1,0 +1,231 @@
+/* Everything that the BPF programs and the loader share: settings in, records out. */
+#pragma once
+
+#include <linux/types.h>
+
+#define MAX_EVENTS 4096
+#define MAX_CGROUPS 64
+#define MAX_COUNTERS 128
+#define MAX_SYSCALLS 1024
+#define MAX_TASK_ID (4 << 20)
+#define MAX_KERNEL_FRAMES 127
+#define MAX_WALKED_FRAMES 1024
+#define MAX_DYNAMIC_FIELDS 16
+#define MAX_SYSCALL_STRINGS 3
+#define MAX_PEEKS 8
+#define SYSCALL_ARGS 6
+#define STACK_PAGE 4096
+#define COMM_SIZE 16
+#define KERNEL_NAME_SIZE 640
+
+/* A task's saved registers, as an array in the order of the architecture's struct pt_regs. */
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define REGISTER_WORDS 21
+#define WORD_FP 4
+#define WORD_IP 16
+#define WORD_SP 19
+#define WORD_FLAGS 18
+/* In the order in which instructions number the registers: ax, cx, dx, bx, sp, bp, si, di, r8... */
+#define ENCODED_REGISTER_WORDS                                       \
+	{                                                            \
+		10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0 \
+	}
+#define CALL_ARG_WORDS               \
+	{                            \
+		14, 13, 12, 11, 9, 8 \
+	}
+#else
+#define REGISTER_WORDS 34
+#define WORD_FP 29
+#define WORD_IP 32
+#define WORD_SP 31
+#define CALL_ARG_WORDS           \
+	{                        \
+		0, 1, 2, 3, 4, 5 \
+	}
+#endif
+
+enum filter_mode {
+	FILTER_PROCESSES,
+	FILTER_THREADS,
+	FILTER_CGROUPS,
+	FILTER_ALL
+};
+enum stack_mode {
+	STACKS_OFF,
+	STACKS_COPY,
+	STACKS_WALK
+};
+
+/* The member table has one of these bytes for each task id. */
+enum membership {
+	MEMBER_NO,
+	MEMBER_YES,
+	MEMBER_AT_EXEC
+};
+
+/* Fixed before loading, so that the verifier removes whatever is off. */
+struct settings {
+	__u32 filter_mode;
+	__u32 follow_children;
+	__u32 cgroup_count;
+	__u32 record_cgroup;
+	__u64 cgroup_ids[MAX_CGROUPS];
+	__u64 wake_bytes; /* a power of two */
+	__u64 min_block_ns;
+	__u32 stack_mode;
+	__u32 stack_pages;
+	__u32 sample_payload_size;
+	__u32 hardware_memory;
+	__u32 thinning;
+	__u32 syscall_strings;
+	__u32 switch_event;
+	__u32 off_cpu_event;
+	__u32 counting;
+	__u32 counter_count;
+	__u32 count_by_thread;
+};
+
+/* Changes during a run. Times are the kernel's monotonic clock. */
+struct control {
+	__u64 until; /* nothing is recorded from this time on; 0 before the start */
+	__u64 started_at;
+	__u64 sweep_min_age;
+	__u64 is_first_sweep;
+	__u64 remap_lost_at;
+	__u64 identified_at;
+	__u64 pid_namespace;
+	__u32 pid_level;
+	__u32 own_tgid;
+};
+
+enum event_flags {
+	WANTS_ADDRESS = 1 << 0,
+	WANTS_DATA_SOURCE = 1 << 1,
+	IS_IBS = 1 << 2,
+	WANTS_PEEKS = 1 << 3,
+};
+
+struct event_state {
+	__u64 keep_every;
+	__u64 seen;
+	__u64 lost;
+	__u64 lost_at; /* the time of the latest loss */
+	__u16 flags;
+	__u16 min_latency;
+	__u16 fixed_size;   /* of a classic tracepoint's record */
+	__u8 dynamic_count; /* its __data_loc and __rel_loc words */
+	__u8 string_count;  /* a system call's string arguments */
+	__u16 relative_mask;
+	__u16 dynamic_offsets[MAX_DYNAMIC_FIELDS];
+	__u8 string_args[MAX_SYSCALL_STRINGS];
+};
+
+/* An IBS event serves loads and stores at once, so its cookie names an event for each. */
+#define NO_EVENT 0xffff
+#define SPLIT_COOKIE(load_event, store_event) \
+	(1ULL << 32 | (__u64)(store_event) << 16 | (load_event))
+
+enum record_kind {
+	RECORD_SAMPLE,
+	RECORD_OFF_CPU_START, /* holds the stack for the stretch that begins */
+	RECORD_OFF_CPU_PART,
+	RECORD_OFF_CPU_END,
+	RECORD_COUNTS,
+	RECORD_REMAP,
+};
+
+/* Followed by `payload_size` bytes, and then by a struct stack_capture if `has_stack`. */
+struct record {
+	__u64 time;
+	__u64 ip;
+	__u64 period;
+	__u64 cgroup_id;
+	__u32 pid;
+	__u32 tid;
+	char comm[COMM_SIZE];
+	__u16 event;
+	__u16 cpu;
+	__u16 payload_size;
+	__u8 kind;
+	__u8 has_stack;
+};
+
+/* A perf event's payload ends after the last member that some event wants. */
+struct sample_payload {
+	__u64 address; /* 0 if unknown */
+	__u64 thread_pointer;
+	__u64 heap_start;
+
+	__u64 data_source;
+	__u64 latency;
+	__u64 ibs_data3; /* from kernels that do not decode IBS themselves */
+
+	__u64 registers[REGISTER_WORDS];
+	struct peek {
+		__u64 address, value; /* the address is 0 in unused entries */
+	} peeks[MAX_PEEKS];
+};
+
+/* A munmap, which has no new range, or an mremap. */
+struct remap_payload {
+	__u64 start, length, new_start, new_length;
+};
+
+struct syscall_payload {
+	__u64 args[SYSCALL_ARGS];
+	/* Present if the call has strings. Each has a slot of `slot_size` bytes. */
+	__u16 readable[MAX_SYSCALL_STRINGS];
+	__u16 slot_size;
+	char slots[];
+};
+
+struct switch_payload {
+	char prev_comm[COMM_SIZE];
+	char next_comm[COMM_SIZE];
+	__s64 prev_state;
+	__s32 prev_pid;
+	__s32 prev_prio;
+	__s32 next_pid;
+	__s32 next_prio;
+};
+
+struct off_cpu_payload {
+	__u64 since;
+	__u32 cpu; /* the one that the thread left */
+	__u32 preempted;
+};
+
+enum user_stack {
+	USER_STACK_NONE,    /* a kernel thread, or a task in the middle of exec or exit */
+	USER_STACK_WHOLE,   /* copied up to its top, or walked to a null frame pointer */
+	USER_STACK_PARTIAL, /* cut at the limit, or copied with its top unknown */
+	USER_STACK_BROKEN,  /* the walk met a bad frame pointer */
+};
+
+struct stack_capture {
+	__u64 registers[REGISTER_WORDS];
+	__u64 base; /* the address of user[0] */
+	__u64 top;  /* where the stack began, or 0 if that is unknown */
+	__u32 user_bytes;
+	__u16 kernel_depth;
+	__u16 user_stack;
+	__u64 kernel[MAX_KERNEL_FRAMES];
+	__u64 user[]; /* STACKS_COPY: stack memory. STACKS_WALK: return addresses */
+};
+
+/* A CPU's counters. Slot 0 is time; slot N is the perf event N - 1. */
+struct cpu_counts {
+	__u32 pid; /* of the target that is running; 0 while others run */
+	__u32 tid;
+	__u64 last[MAX_COUNTERS + 1];
+	__u64 total[MAX_COUNTERS + 1];
+};
+
+_Static_assert(sizeof(struct record) == 64, "a record's header is one cache line");
+_Static_assert(sizeof(struct event_state) == 80,
+	       "no padding that the two compilers could see differently");
+_Static_assert(sizeof(struct syscall_payload) == 56 && sizeof(struct switch_payload) == 56,
+	       "payloads keep what follows them aligned");
+_Static_assert(sizeof(struct stack_capture) == 8 * (REGISTER_WORDS + 3 + MAX_KERNEL_FRAMES),
+	       "no padding");

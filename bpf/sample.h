@@ -1,0 +1,131 @@
+/* Samples from perf events: clocks, counters, faults, watchpoints and hardware memory sampling. */
+#pragma once
+
+#include "emit.h"
+#include "peek.h"
+
+#define IBS_DATA3_LOAD (1 << 0)
+#define IBS_DATA3_STORE (1 << 1)
+#define IBS_DATA3_ADDRESS_VALID (1 << 17)
+
+struct sample_context {
+	__u64 registers[REGISTER_WORDS];
+	__u64 period;
+	__u64 address;
+};
+
+struct memory_sample {
+	__u64 address, data_source, latency, ibs_data3;
+};
+
+struct ibs_registers {
+	__u64 control, ip, data, data2, data3, address;
+};
+
+static __always_inline void read_raw_ibs(struct memory_sample *memory,
+					 struct perf_sample_data *data)
+{
+	struct ibs_registers ibs;
+
+	/* A 4-byte capability word comes first. */
+	bpf_probe_read_kernel(&ibs, sizeof(ibs),
+			      BPF_CORE_READ(data, raw, frag.data) + sizeof(__u32));
+	memory->ibs_data3 = ibs.data3;
+	memory->address = ibs.data3 & IBS_DATA3_ADDRESS_VALID ? ibs.address : 0;
+	memory->latency = ibs.data3 >> 32 & 0xffff;
+	memory->data_source = (ibs.data3 & IBS_DATA3_LOAD ? PERF_MEM_OP_LOAD : 0) |
+			      (ibs.data3 & IBS_DATA3_STORE ? PERF_MEM_OP_STORE : 0);
+}
+
+/* Direct loads from the context are rewritten by the kernel, so `data` takes a probe read. */
+static __always_inline void read_memory_sample(struct memory_sample *memory,
+					       struct sample_context *context, __u32 flags)
+{
+	struct perf_sample_data *data =
+		BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, data);
+	__u64 valid = ~0ULL;
+
+	if (bpf_core_field_exists(data->sample_flags)) {
+		valid = BPF_CORE_READ(data, sample_flags);
+	} else if (flags & IS_IBS) {
+		read_raw_ibs(memory, data);
+		return;
+	}
+	if (valid & PERF_SAMPLE_ADDR)
+		memory->address = context->address;
+	if (valid & PERF_SAMPLE_DATA_SRC)
+		memory->data_source = BPF_CORE_READ(data, data_src.val);
+	if (valid & PERF_SAMPLE_WEIGHT)
+		memory->latency = BPF_CORE_READ(data, weight.full);
+}
+
+/* IBS cannot select loads or stores in hardware. Returns NO_EVENT for an op that nobody wants. */
+static __always_inline __u32 split_ibs(__u64 cookie, const struct memory_sample *memory)
+{
+	__u32 load_event = cookie & NO_EVENT, store_event = cookie >> 16 & NO_EVENT;
+
+	if (memory->data_source & PERF_MEM_OP_LOAD && load_event != NO_EVENT &&
+	    memory->latency >= event_state(load_event)->min_latency)
+		return load_event;
+	return memory->data_source & PERF_MEM_OP_STORE ? store_event : NO_EVENT;
+}
+
+static __always_inline void fill_sample_payload(struct sample_payload *payload,
+						const struct draft *draft,
+						const struct memory_sample *memory)
+{
+	__u32 size = settings.sample_payload_size;
+
+	if (size >= offsetof(struct sample_payload, data_source)) {
+		payload->address = memory->address;
+		payload->thread_pointer = thread_pointer(draft->task);
+		payload->heap_start = draft->task->mm->start_brk;
+	}
+	if (size >= offsetof(struct sample_payload, registers)) {
+		payload->data_source = memory->data_source;
+		payload->latency = memory->latency;
+		payload->ibs_data3 = memory->ibs_data3;
+	}
+	if (size >= offsetof(struct sample_payload, peeks))
+		bpf_probe_read_kernel(payload->registers, sizeof(payload->registers),
+				      user_registers(draft->task));
+	if (size == sizeof(*payload) && event_state(draft->event)->flags & WANTS_PEEKS &&
+	    !is_kernel_address(draft->ip))
+		peek_at_recent_loads(payload);
+}
+
+/* Returns 0, which keeps the sample out of the perf buffer. */
+SEC("perf_event")
+int on_sample(struct sample_context *context)
+{
+	struct memory_sample memory = {};
+	struct draft draft;
+
+	if (!draft_if_target(&draft, context))
+		return 0;
+
+	__u64 cookie = bpf_get_attach_cookie(context);
+	bool is_split = cookie >> 32;
+	__u32 event = cookie,
+	      flags = is_split ? IS_IBS | WANTS_DATA_SOURCE : event_state(event)->flags;
+
+	if (settings.hardware_memory && flags & WANTS_DATA_SOURCE)
+		read_memory_sample(&memory, context, flags);
+	else if (flags & WANTS_ADDRESS)
+		memory.address = context->address;
+	if (settings.hardware_memory && is_split)
+		event = split_ibs(cookie, &memory);
+	draft.ip = context->registers[WORD_IP];
+	draft.period = context->period;
+	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
+	if (event == NO_EVENT || !draft_for_event(&draft, event))
+		return 0;
+
+	struct record *record = record_begin(&draft, settings.sample_payload_size);
+
+	if (record) {
+		fill_sample_payload((void *)(record + 1), &draft, &memory);
+		record_submit(&draft, record);
+	}
+	return 0;
+}

@@ -1,0 +1,101 @@
+/* System calls, through the two raw tracepoints that serve all of them. */
+#pragma once
+
+#include "emit.h"
+
+#define SHORT_STRING 256
+#define LONG_STRING 4096
+
+/* For each system call, its event's index plus one; 0 if it is not traced. */
+__u16 enter_events[MAX_SYSCALLS] = {};
+__u16 exit_events[MAX_SYSCALLS] = {};
+
+static __always_inline bool draft_syscall(struct draft *draft, void *context, const __u16 *traced,
+					  __u64 number)
+{
+	if (number >= MAX_SYSCALLS)
+		return false;
+
+	__u32 event = traced[number];
+
+	/* 32-bit calls have other numbers. The classic tracepoints skip them too. */
+	if (!event || !draft_if_target(draft, context) || in_32_bit_syscall(draft->task))
+		return false;
+	draft->ip = ((const __u64 **)context)[0][WORD_IP];
+	return draft_for_event(draft, event - 1);
+}
+
+/* Returns false if a string did not fit its slot. */
+static __always_inline bool read_strings(struct syscall_payload *payload,
+					 const struct event_state *state, __u32 slot_size)
+{
+	payload->slot_size = slot_size;
+	for (__u32 i = 0; i < MAX_SYSCALL_STRINGS && i < state->string_count; i++) {
+		/* The mask is for the verifier: the index is below SYSCALL_ARGS. */
+		__u64 address = payload->args[state->string_args[i] & 7];
+		long length = bpf_probe_read_user_str(&payload->slots[(__u64)i * slot_size],
+						      slot_size, (void *)address);
+
+		payload->readable[i] = length > 0;
+		if (length == slot_size && slot_size == SHORT_STRING)
+			return false;
+	}
+	return true;
+}
+
+/* `slot_size` is 0 for a call with no strings. Returns false if they need larger slots. */
+static __always_inline bool emit_enter(struct draft *draft, const __u64 *registers, __u32 slot_size)
+{
+	const int words[] = SYSCALL_ARG_WORDS;
+	__u32 size = slot_size ? sizeof(struct syscall_payload) +
+					 (__u64)MAX_SYSCALL_STRINGS * slot_size :
+				 offsetof(struct syscall_payload, readable);
+	struct record *record = record_begin(draft, size);
+
+	if (!record)
+		return true;
+
+	struct syscall_payload *payload = (void *)(record + 1);
+
+#pragma unroll
+	for (int i = 0; i < SYSCALL_ARGS; i++)
+		payload->args[i] = registers[words[i]];
+	if (slot_size && !read_strings(payload, event_state(draft->event), slot_size)) {
+		bpf_ringbuf_discard(record, draft->submit_flags);
+		return false;
+	}
+	record_submit(draft, record);
+	return true;
+}
+
+SEC("tp_btf/sys_enter")
+int on_sys_enter(__u64 *args)
+{
+	const __u64 *registers = (void *)args[0];
+	struct draft draft;
+
+	if (!draft_syscall(&draft, args, enter_events, args[1]))
+		return 0;
+	if (!settings.syscall_strings || !event_state(draft.event)->string_count)
+		emit_enter(&draft, registers, 0);
+	else if (!emit_enter(&draft, registers, SHORT_STRING))
+		emit_enter(&draft, registers, LONG_STRING);
+	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_sys_exit(__u64 *args)
+{
+	struct draft draft;
+
+	if (!draft_syscall(&draft, args, exit_events, syscall_number((void *)args[0])))
+		return 0;
+
+	struct record *record = record_begin(&draft, sizeof(__u64));
+
+	if (record) {
+		*(__u64 *)(record + 1) = args[1];
+		record_submit(&draft, record);
+	}
+	return 0;
+}

@@ -1,0 +1,11 @@
+/* The one BPF object. The loader loads only the programs that a run needs. */
+#include "count.h"
+#include "members.h"
+#include "query.h"
+#include "remap.h"
+#include "sample.h"
+#include "sched.h"
+#include "syscall.h"
+#include "trace.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,87 @@
+/*
+ * Classic tracepoints and probes. Their programs return 1: returning 0 would hide the hit from
+ * every other user of perf events.
+ */
+#pragma once
+
+#include "emit.h"
+
+#define MIN_TRACE_PAYLOAD 128
+#define MAX_TRACE_PAYLOAD 8192
+
+/* The kernel does not pass the record's length, so find the end of its last dynamic field. */
+__noinline int traced_length(__u64 address, __u32 event)
+{
+	const struct event_state *state = event_state(event);
+	__u64 length = state->fixed_size;
+
+	for (__u32 i = 0; i < state->dynamic_count && i < MAX_DYNAMIC_FIELDS; i++) {
+		__u32 offset = state->dynamic_offsets[i], location;
+
+		bpf_probe_read_kernel(&location, sizeof(location), (void *)address + offset);
+
+		__u64 base = (state->relative_mask >> i & 1) * (offset + sizeof(location));
+		__u64 end = base + (location & 0xffff) + (location >> 16);
+
+		/* The larger of the two, without a branch that would double the verifier's work. */
+		__s64 longer = (__s64)(length - end);
+
+		barrier_var(longer);
+		length -= longer & longer >> 63;
+	}
+	return (int)length;
+}
+
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+	struct draft draft;
+	__u64 *registers, address;
+
+	if (!draft_if_target(&draft, context) ||
+	    !draft_for_event(&draft, bpf_get_attach_cookie(context)))
+		return 1;
+
+	/* The record's first word has been replaced with a pointer to the caller's registers. */
+	bpf_probe_read_kernel(&registers, sizeof(registers), context);
+	bpf_probe_read_kernel(&draft.ip, sizeof(draft.ip), &registers[WORD_IP]);
+	draft.kernel_stack = KERNEL_STACK_HERE;
+	/* A global function takes no pointer of unknown size, so pass it as a number. */
+	bpf_probe_read_kernel(&address, sizeof(address), &context);
+
+	__u64 length = (__u32)traced_length(address, draft.event);
+	__u32 room = MIN_TRACE_PAYLOAD;
+
+	while (room < MAX_TRACE_PAYLOAD && room < length)
+		room *= 8;
+
+	struct record *record = record_begin(&draft, room);
+
+	if (record) {
+		barrier_var(length);
+		bpf_probe_read_kernel(record + 1, length < room ? length : room, (void *)address);
+		record_submit(&draft, record);
+	}
+	return 1;
+}
+
+/* Serves uprobes and kprobes. The payload is the registers at the probed instruction. */
+SEC("kprobe")
+int on_probe(__u64 *registers)
+{
+	struct draft draft;
+
+	if (!draft_if_target(&draft, registers) ||
+	    !draft_for_event(&draft, bpf_get_attach_cookie(registers)))
+		return 1;
+	draft.ip = registers[WORD_IP];
+	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
+
+	struct record *record = record_begin(&draft, REGISTER_WORDS * sizeof(__u64));
+
+	if (record) {
+		bpf_probe_read_kernel(record + 1, REGISTER_WORDS * sizeof(__u64), registers);
+		record_submit(&draft, record);
+	}
+	return 1;
+}

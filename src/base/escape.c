@@ -1,0 +1,73 @@
+#include "base/escape.h"
+
+#define REPLACEMENT "\xef\xbf\xbd"
+
+/*
+ * Returns the length of the character at `bytes`, or 0 if it is not UTF-8. mbrtowc() depends on
+ * the locale and accepts values beyond Unicode, which strict JSON readers refuse.
+ */
+static size_t decode_utf8(const u8 *bytes, size_t available, u32 *code)
+{
+	static const u32 smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+
+	*code = bytes[0];
+	if (bytes[0] < 0x80)
+		return 1;
+	if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > available)
+		return 0;
+	*code &= 0x7f >> length;
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		*code = *code << 6 | (bytes[i] & 0x3f);
+	}
+	if (*code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code < 0xe000))
+		return 0;
+	return length;
+}
+
+/* C1 codes count: terminals obey them, and JSON is often read on a terminal. */
+static bool is_control(u32 code)
+{
+	return code < 0x20 || (code >= 0x7f && code < 0xa0);
+}
+
+static char *spell_control(char *out, u32 code, enum escape_style style)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	out = stpcpy(out, style == ESCAPE_JSON ? "\\u00" : "\\x");
+	*out++ = digits[code >> 4];
+	*out++ = digits[code & 15];
+	return out;
+}
+
+char *escape(char *out, const char *text, size_t length, enum escape_style style)
+{
+	const u8 *next = (const u8 *)text, *end = next + length;
+
+	while (next < end) {
+		if (*next >= ' ' && *next < 0x7f && *next != '"' && *next != '\\') {
+			*out++ = (char)*next++;
+			continue;
+		}
+
+		u32 code;
+		size_t size = decode_utf8(next, end - next, &code);
+
+		if (!size) {
+			out = stpcpy(out, REPLACEMENT);
+			next++;
+		} else if (is_control(code)) {
+			out = spell_control(out, code, style);
+			next += size;
+		} else {
+			if (style == ESCAPE_JSON && (code == '"' || code == '\\'))
+				*out++ = '\\';
+			while (size--)
+				*out++ = (char)*next++;
+		}
+	}
+	return out;
+}

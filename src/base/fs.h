@@ -1,0 +1,19 @@
+/* Reading the kernel's own text files in /proc, /sys and tracefs. */
+#pragma once
+
+#include <glob.h>
+
+#include "base/util.h"
+
+/* Returns the whole file, less its last newline, to be freed; or NULL, with errno set. */
+PRINTF_LIKE(1) char *fs_read(const char *path_format, ...);
+
+/* Returns the number that a file holds, or `fallback`. */
+PRINTF_LIKE(2) long fs_read_number(long fallback, const char *path_format, ...);
+
+PRINTF_LIKE(1) bool fs_exists(const char *path_format, ...);
+
+/* Returns the matching paths, sorted. Keep the result in an AUTO_GLOB variable. */
+PRINTF_LIKE(1) glob_t fs_glob(const char *pattern_format, ...);
+
+#define AUTO_GLOB __attribute__((cleanup(globfree)))

@@ -1,0 +1,58 @@
+#include "base/parse.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+struct unit {
+	const char *suffix;
+	double scale;
+};
+
+bool parse_u64(const char *text, u64 *value)
+{
+	char *end;
+
+	if (!isdigit((u8)text[0]))
+		return false;
+	errno = 0;
+	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	return !errno && !*end;
+}
+
+static bool parse_scaled(const char *text, const struct unit *units, u64 *value)
+{
+	char *end;
+	double number = strtod(text, &end);
+
+	if (end == text || end != text + strspn(text, "0123456789."))
+		return false;
+	for (; units->suffix; units++) {
+		if (strcasecmp(end, units->suffix) == 0 && number * units->scale < 0x1p62) {
+			*value = (u64)(number * units->scale + 0.5);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool parse_duration(const char *text, u64 *ns)
+{
+	static const struct unit units[] = { { "", 1e9 },
+					     { "us", 1e3 },
+					     { "ms", 1e6 },
+					     { "s", 1e9 },
+					     { "m", 60e9 },
+					     { "h", 3600e9 },
+					     {} };
+
+	return parse_scaled(text, units, ns);
+}
+
+bool parse_size(const char *text, u64 *bytes)
+{
+	static const struct unit units[] = {
+		{ "", 1 }, { "K", 0x1p10 }, { "M", 0x1p20 }, { "G", 0x1p30 }, {}
+	};
+
+	return parse_scaled(text, units, bytes);
+}

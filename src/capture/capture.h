@@ -1,0 +1,84 @@
+/* The kernel's side of a run: BPF, perf events and rings in; records in time order out. */
+#pragma once
+
+#include "capture/budget.h"
+#include "capture/sources.h"
+#include "capture/stretch.h"
+#include "capture/sweep.h"
+
+struct capture_handlers {
+	record_handler *record;
+	void (*loss)(void *context, u32 event, u64 count);
+	void (*change)(void *context, const struct change *change);
+	/* These two may be NULL. */
+	int (*cpu_opened)(void *context, u32 cpu);
+	void (*started)(void *context);
+	void *context;
+};
+
+struct capture_options {
+	struct program_options program;
+	u64 ring_size;	       /* 0 to choose */
+	u64 other_descriptors; /* that the caller holds */
+};
+
+/* What an event has lost to full rings. */
+struct capture_loss {
+	u64 reported, pending, time;
+};
+
+struct capture {
+	const struct event_list *events;
+	struct capture_handlers handlers;
+	struct budget budget;
+	struct program program;
+	struct rings rings;
+	struct sources sources;
+	struct capture_loss *losses;
+	u64 remap_loss_reported;
+	u64 spare_descriptors;
+
+	bool has_off_cpu, is_finishing;
+	struct stretches stretches;
+	struct sweep sweep;
+
+	int epoll_fd, sideband_epoll_fd, hotplug_fd;
+	u64 sideband_muted_until;
+	u64 reached; /* every record from before this time has been handed over */
+};
+
+/* Opens everything but tracepoints and probes. Nothing is recorded until capture_start(). */
+int capture_init(struct capture *capture, const struct capture_options *options,
+		 const struct event_list *events, const struct capture_handlers *handlers);
+void capture_deinit(struct capture *capture);
+
+/* `duration` is 0 for no limit. The kernel enforces it, even while the output is stalled. */
+void capture_start(struct capture *capture, u64 duration);
+
+/* Safe in a signal handler. */
+void capture_stop(struct capture *capture);
+bool capture_has_stopped(const struct capture *capture);
+
+/* These have capture_wait() return, once, when a pidfd's process exits or a pipe's reader leaves.
+ */
+void capture_wake_on_exit(struct capture *capture, int pidfd);
+void capture_wake_on_hangup(struct capture *capture, int fd);
+
+/*
+ * Sleeps until a ring fills, a signal comes, or `time` is reached. Returns true if instead a
+ * watched descriptor woke it, or a CPU came online.
+ */
+bool capture_wait(struct capture *capture, u64 time);
+
+/* Hands over some records. Returns the time until which the caller may wait before calling again.
+ */
+u64 capture_drain(struct capture *capture);
+
+/* Stops, and hands over everything that is left. */
+void capture_finish(struct capture *capture);
+
+/* Hands over the changes that the kernel has reported so far. */
+void capture_read_changes(struct capture *capture);
+
+/* Reopens the events of CPUs that have come online. */
+int capture_follow_hotplug(struct capture *capture);

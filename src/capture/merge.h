@@ -1,0 +1,34 @@
+/* Reads BPF ring buffers in place, and merges their records by time. */
+#pragma once
+
+#include "base/util.h"
+#include "bpf/records.h"
+
+/* The memory that a BPF ring buffer shares with its reader. */
+struct ring {
+	u64 *consumer;
+	const u64 *producer;
+	const u8 *data; /* the start is mapped again after the end, so no record wraps */
+	u64 size;
+
+	u64 position, known_end;
+	const struct record *head;
+	u32 head_size;
+};
+
+enum merge_result {
+	MERGE_REACHED, /* everything up to the horizon was handed over */
+	MERGE_MORE,    /* stopped to let the caller see to other things */
+	MERGE_BLOCKED, /* a program was preempted in the middle of a record */
+};
+
+typedef void record_handler(void *context, const struct record *record);
+
+/* Hands over, in order, a bounded number of the records from before `horizon`. Reorders `rings`. */
+enum merge_result merge_rings(struct ring **rings, size_t count, u64 horizon,
+			      record_handler *handle, void *context);
+
+static inline u64 ring_used(const struct ring *ring)
+{
+	return __atomic_load_n(ring->producer, __ATOMIC_RELAXED) - ring->position;
+}

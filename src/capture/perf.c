@@ -1,0 +1,87 @@
+#include "capture/perf.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "capture/privilege.h"
+
+int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd)
+{
+	/* The kernel may write to it. */
+	struct perf_event_attr copy = *attr;
+
+	return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+}
+
+bool perf_can_open(const struct event *event)
+{
+	struct perf_event_attr attr = event->encodings[0].attr;
+
+	attr.disabled = 1;
+	attr.exclude_kernel = attr.exclude_hv = !privilege_can_capture();
+
+	AUTO_CLOSE int fd = perf_open(&attr, 0, -1, -1);
+
+	return fd >= 0;
+}
+
+static bool has_core_pmu(void)
+{
+	struct pmus pmus = { .root = PMU_SYSFS };
+	const struct pmu *cores[MAX_CORE_PMUS];
+	size_t count = pmu_cores(&pmus, cores);
+
+	pmus_deinit(&pmus);
+	return count;
+}
+
+static const char *permission_mend(const struct event *event)
+{
+	if (!privilege_has(CAP_SYS_ADMIN) &&
+	    (event->kind == EVENT_UPROBE || event->kind == EVENT_WATCHPOINT))
+		return "this kind of event needs CAP_SYS_ADMIN; run it with sudo";
+	if (!privilege_has(CAP_SYS_ADMIN) &&
+	    fs_read_number(0, "/proc/sys/kernel/perf_event_paranoid") > 2)
+		return "kernel.perf_event_paranoid is above 2; run it with sudo, or 'sysctl kernel.perf_event_paranoid=2'";
+	return "the kernel forbids it; in a container, use --privileged; otherwise check lockdown and seccomp";
+}
+
+static const char *hardware_cause(const struct perf_event_attr *attr, int cpu, bool in_group,
+				  int error)
+{
+	AUTO_CLOSE int alone = in_group ? perf_open(attr, -1, cpu, -1) : -1;
+
+	if (alone >= 0)
+		return "its group has more events than the PMU can count at once, or mixes PMUs; split the group";
+	if (!has_core_pmu())
+		return "this machine has no PMU, as is usual in virtual machines; use 'cpu-clock' to see where the time goes";
+	if (attr->precise_ip && error == EOPNOTSUPP)
+		return "this PMU cannot sample it precisely; remove the 'p' modifiers";
+	if (error == EOPNOTSUPP && attr->sample_period)
+		return "this PMU can count it but cannot sample it; use 'tgprof stat', or sample 'cpu-clock'";
+	if (error == EBUSY)
+		return "another program has the PMU to itself";
+	return "this CPU does not have it, or not with these settings; 'tgprof list' shows the events that it has";
+}
+
+int perf_explain(const struct event *event, const struct perf_event_attr *attr, int cpu,
+		 bool in_group, int error)
+{
+	const char *cause = strerror(error);
+
+	if (error == EACCES || error == EPERM)
+		cause = permission_mend(event);
+	else if (error == EMFILE)
+		cause = "too many open files; raise 'ulimit -n'";
+	else if (event->kind == EVENT_HARDWARE)
+		cause = hardware_cause(attr, cpu, in_group, error);
+	else if (event->kind == EVENT_WATCHPOINT && error == ENOSPC)
+		cause = "the CPU's debug registers are all in use; watch fewer addresses, or detach the debugger";
+	else if (event->kind == EVENT_KPROBE && error == EINVAL)
+		cause = "the kernel does not allow a probe on that function; try its caller";
+	else if (event->kind == EVENT_KPROBE && error == EADDRNOTAVAIL)
+		cause = "several kernel functions have that name; try its caller";
+	return log_error("cannot open '%s': %s", event->name, cause);
+}

@@ -1,0 +1,14 @@
+/* perf_event_open, and what its errors mean to a user. */
+#pragma once
+
+#include "event/event.h"
+
+/* Returns the descriptor, or -1 with errno set. */
+int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd);
+
+/* Whether this machine accepts the event. Without privileges it answers for user mode only. */
+bool perf_can_open(const struct event *event);
+
+/* Reports why `attr` failed with `error`. `in_group` says that it was to join a leader. */
+int perf_explain(const struct event *event, const struct perf_event_attr *attr, int cpu,
+		 bool in_group, int error);

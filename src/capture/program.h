@@ -1,0 +1,60 @@
+/* The BPF object: loaded with just the programs that a run needs, and asked small questions. */
+#pragma once
+
+#include "base/alloc.h"
+#include "bpf/records.h"
+#include "event/event.h"
+
+/* What the user chose, as far as BPF needs to know. */
+struct program_options {
+	enum filter_mode filter_mode;
+	bool follows_children, launches_command, record_cgroup, count_by_thread, verbose;
+	u32 cgroup_count;
+	u64 cgroup_ids[MAX_CGROUPS];
+	enum stack_mode stack_mode;
+	u64 stack_bytes, min_block_ns;
+};
+
+/* What the loader worked out. */
+struct program_sizes {
+	int rings_fd;
+	u32 cpu_count, counter_count;
+	u64 wake_bytes;
+};
+
+struct program {
+	struct tgprof_bpf *skeleton;
+	volatile struct control *control;
+	volatile struct event_state *events;
+	volatile u8 *members; /* NULL unless the filter is by id */
+	s64 clock_offset;     /* not 0 only in a time namespace */
+	ARRAY(int) links;
+};
+
+/* Loads the object, and attaches the programs that raw tracepoints run. */
+int program_load(struct program *program, const struct program_options *options,
+		 const struct program_sizes *sizes, const struct event_list *list);
+void program_deinit(struct program *program);
+
+/* Has a perf event run the program for its kind. Returns the link, or a negative errno. */
+int program_attach(const struct program *program, enum event_kind kind, int perf_fd, u64 cookie);
+
+/* Returns an iterator that sweeps over all tasks as it is read, or a negative errno. */
+int program_open_sweep(const struct program *program);
+
+/* The clock of the records. Safe in a signal handler. */
+static inline u64 program_now(const struct program *program)
+{
+	return clock_ns(CLOCK_MONOTONIC) + program->clock_offset;
+}
+
+/* Returns "name+0x10/0x40 [module]" as the kernel prints it, valid until the next call; or NULL. */
+const char *program_name_address(const struct program *program, u64 address);
+
+/* How often the kernel skipped one of our programs because it was already running on that CPU. */
+u64 program_misses(const struct program *program);
+
+/* For counting. */
+int program_counters_fd(const struct program *program);
+int program_cpu_counts_fd(const struct program *program);
+void program_flush_counts(const struct program *program, u32 cpu);

@@ -1,0 +1,186 @@
+#include "capture/sideband.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include "capture/perf.h"
+
+#define MAX_RECORD (PATH_MAX + 256)
+#define MIN_SIZE (16 * KIB)
+
+/* Each of these is followed by more, and ends with the time. */
+struct mmap2_record {
+	struct perf_event_header header;
+	u32 pid, tid;
+	u64 start, length, offset;
+	u32 major, minor;
+	u64 inode, generation;
+	u32 protection, flags;
+	char path[];
+};
+
+struct task_record {
+	struct perf_event_header header;
+	u32 pid, parent, tid;
+};
+
+struct throttle_record {
+	struct perf_event_header header;
+	u64 time, id;
+};
+
+int sideband_open(struct sideband *sideband, u32 cpu, u64 size, bool data_mappings)
+{
+	const struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TIME,
+		.sample_id_all = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+		.mmap = 1,
+		.mmap2 = 1,
+		.mmap_data = data_mappings,
+		.comm = 1,
+		.comm_exec = 1,
+		.ksymbol = 1,
+		/* Wake at once, so that a new file can be opened before it vanishes. */
+		.watermark = 1,
+		.wakeup_watermark = 1,
+	};
+
+	*sideband = (struct sideband){ .fd = perf_open(&attr, -1, (int)cpu, -1) };
+	for (size = MAX(size, (u64)getpagesize()); sideband->fd >= 0; size /= 2) {
+		void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED,
+				  sideband->fd, 0);
+
+		if (page != MAP_FAILED) {
+			sideband->page = page;
+			sideband->size = size;
+			return 0;
+		}
+		if (errno != EPERM || size <= MIN_SIZE)
+			close_fd(&sideband->fd);
+	}
+	return -1;
+}
+
+void sideband_close(struct sideband *sideband)
+{
+	if (!sideband->page)
+		return;
+	munmap(sideband->page, getpagesize() + sideband->size);
+	close(sideband->fd);
+	sideband->page = NULL;
+}
+
+static void parse_mapping(struct change *change, const struct mmap2_record *record)
+{
+	change->kind = CHANGE_MAP;
+	change->pid = record->pid;
+	change->tid = record->tid;
+	change->mapping = (struct reported_mapping){
+		.start = record->start,
+		.end = record->start + record->length,
+		.offset = record->offset,
+		.device = makedev(record->major, record->minor),
+		.inode = record->inode,
+		.accessible = record->protection != PROT_NONE,
+		.executable = record->protection & PROT_EXEC,
+		.shared = record->flags & MAP_SHARED,
+		.path = record->path,
+	};
+}
+
+static bool parse_change(struct change *change, const struct perf_event_header *header)
+{
+	const struct task_record *task = (const void *)header;
+
+	*change = (struct change){ .time = ((const u64 *)header)[header->size / sizeof(u64) - 1],
+				   .pid = task->pid };
+	switch (header->type) {
+	case PERF_RECORD_MMAP2:
+		parse_mapping(change, (const void *)header);
+		return true;
+	case PERF_RECORD_COMM:
+		change->kind = CHANGE_EXEC;
+		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
+	case PERF_RECORD_FORK:
+		change->kind = CHANGE_FORK;
+		change->parent = task->parent;
+		return task->pid == task->tid;
+	default:
+		change->kind = CHANGE_KERNEL_CODE;
+		return header->type == PERF_RECORD_KSYMBOL;
+	}
+}
+
+static void dispatch(struct sideband *sideband, const struct perf_event_header *header,
+		     const struct sideband_handlers *handlers)
+{
+	struct change change;
+
+	if (header->type == PERF_RECORD_THROTTLE) {
+		handlers->throttled(handlers->context,
+				    ((const struct throttle_record *)header)->id);
+	} else if (header->type == PERF_RECORD_SAMPLE) {
+		handlers->bypassed(handlers->context, *(const u64 *)(header + 1));
+	} else if (header->type != PERF_RECORD_UNTHROTTLE && header->type != PERF_RECORD_LOST) {
+		if (parse_change(&change, header))
+			handlers->change(handlers->context, &change);
+		sideband->last_time = change.time;
+	}
+}
+
+/* Copies records out, since they can wrap. Returns the position reached. */
+static u64 read_records(struct sideband *sideband, u64 tail, u64 head,
+			const struct sideband_handlers *handlers)
+{
+	const u8 *data = (const u8 *)sideband->page + sideband->page->data_offset;
+	u64 record[MAX_RECORD / sizeof(u64)];
+
+	while (tail < head) {
+		size_t offset = tail & (sideband->size - 1);
+		size_t size = ((const struct perf_event_header *)(data + offset))->size;
+		size_t wanted = MIN(size, sizeof(record)),
+		       first = MIN(wanted, sideband->size - offset);
+
+		memcpy(record, data + offset, first);
+		memcpy((u8 *)record + first, data, wanted - first);
+		dispatch(sideband, (const void *)record, handlers);
+		tail += size;
+	}
+	return tail;
+}
+
+void sideband_read(struct sideband *sideband, const struct sideband_handlers *handlers)
+{
+	if (!sideband->page)
+		return;
+
+	u64 tail = sideband->page->data_tail,
+	    head = __atomic_load_n(&sideband->page->data_head, __ATOMIC_ACQUIRE);
+
+	if (head == tail)
+		return;
+	__atomic_store_n(&sideband->page->data_tail, read_records(sideband, tail, head, handlers),
+			 __ATOMIC_RELEASE);
+
+	/*
+	 * The kernel tells of a loss only with the next record that fits, which may be long after
+	 * the samples that it affects. So a ring that got too full for one more record counts as a
+	 * gap.
+	 */
+	if (__atomic_load_n(&sideband->page->data_head, __ATOMIC_ACQUIRE) - tail >
+	    sideband->size - MAX_RECORD) {
+		struct change gap = { .kind = CHANGE_GAP,
+				      .time = sideband->last_time,
+				      .gap_end =
+					      clock_ns(CLOCK_MONOTONIC) + handlers->clock_offset };
+
+		handlers->change(handlers->context, &gap);
+	}
+}

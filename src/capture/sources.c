@@ -1,0 +1,183 @@
+#include "capture/sources.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "base/log.h"
+#include "capture/perf.h"
+
+#define MAX_CLOSED_IN_FOREGROUND 3
+
+void sources_init(struct sources *sources)
+{
+	sources->by_cpu = xcalloc(sources->cpu_count, sizeof(*sources->by_cpu));
+	sources->totals = xcalloc(sources->events->events.count, sizeof(*sources->totals));
+}
+
+static void close_list(struct sources *sources, struct source_list *list)
+{
+	array_for_each(source, &list->all) {
+		struct {
+			u64 count, enabled, running;
+		} reading;
+
+		if (source->role == OPEN_EVENT &&
+		    sources->events->events.items[source->event].kind == EVENT_HARDWARE &&
+		    read(source->fd, &reading, sizeof(reading)) == sizeof(reading)) {
+			sources->totals[source->event].time_enabled += reading.enabled;
+			sources->totals[source->event].time_running += reading.running;
+		}
+	}
+	array_for_each(source, &list->all) {
+		close_fd(&source->link);
+		close_fd(&source->fd);
+	}
+	free(list->all.items);
+	*list = (struct source_list){};
+}
+
+void sources_close(struct sources *sources)
+{
+	for (u32 cpu = 0; sources->by_cpu && cpu < sources->cpu_count; cpu++) {
+		close_list(sources, &sources->by_cpu[cpu].list);
+		sideband_close(&sources->by_cpu[cpu].sideband);
+	}
+}
+
+/*
+ * The kernel takes about 0.1 s to remove each tracepoint or probe, one after another. That wait
+ * falls to whoever closes it last, so a child keeps them open until we have, and then exits.
+ */
+static void close_in_background(struct sources *sources)
+{
+	int closed[2];
+	char nothing;
+
+	if (sources->global.all.count <= MAX_CLOSED_IN_FOREGROUND || pipe(closed))
+		return;
+	if (fork() == 0) {
+		close(closed[1]);
+		close_range(STDIN_FILENO, STDERR_FILENO, 0);
+		_exit(read(closed[0], &nothing, 1) < 0);
+	}
+	close_list(sources, &sources->global);
+	close(closed[0]);
+	close(closed[1]);
+}
+
+void sources_deinit(struct sources *sources)
+{
+	sources_close(sources);
+	close_in_background(sources);
+	close_list(sources, &sources->global);
+	free(sources->by_cpu);
+	free(sources->totals);
+}
+
+static int attach_program(const struct sources *sources, struct source *source, u64 cookie)
+{
+	const struct event *event = &sources->events->events.items[source->event];
+
+	source->link = program_attach(sources->program, event->kind, source->fd, cookie);
+	if (source->link == -E2BIG)
+		return log_error(
+			"cannot attach to '%s': the kernel allows 64 BPF programs on it, and has them",
+			event->name);
+	return source->link < 0 ? log_error("cannot attach BPF to '%s': %s", event->name,
+					    strerror(-source->link)) :
+				  0;
+}
+
+/* Returns 1 if the CPU has gone offline. */
+static int open_one(struct sources *sources, const struct opening *opening, u32 cpu)
+{
+	struct cpu_sources *here = &sources->by_cpu[cpu];
+	const struct event *event = &sources->events->events.items[opening->event];
+	int leader = opening->leader == NO_LEADER ? -1 : here->list.all.items[opening->leader].fd;
+	struct perf_event_attr attr = opening->attr;
+
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+	int fd = perf_open(&attr, -1, (int)cpu, leader), error = errno;
+	struct cpus online;
+
+	if (fd < 0 && error == ENODEV && !cpus_read(&online, "online") && !cpus_has(&online, cpu))
+		return 1;
+	if (fd < 0)
+		return perf_explain(event, &attr, (int)cpu, leader >= 0, error);
+	array_push(&here->list.all,
+		   (struct source){
+			   .fd = fd, .link = -1, .event = opening->event, .role = opening->role });
+
+	struct source *source = &here->list.all.items[here->list.all.count - 1];
+
+	if (!attr.sample_period)
+		return 0;
+	if (attach_program(sources, source, opening->cookie))
+		return -1;
+	/* Without a perf ring, the kernel throws its notices of throttling away. */
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &source->id) ||
+	    ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, here->sideband.fd))
+		return log_error("cannot watch '%s' for throttling: %s", event->name,
+				 strerror(errno));
+	return 0;
+}
+
+int sources_open_cpu(struct sources *sources, u32 cpu)
+{
+	struct cpu_sources *here = &sources->by_cpu[cpu];
+	struct plan plan = {};
+	int result = 0;
+
+	close_list(sources, &here->list);
+	sideband_close(&here->sideband);
+	if (sources->sideband_size && sideband_open(&here->sideband, cpu, sources->sideband_size,
+						    event_list_has_addresses(sources->events))) {
+		const struct event watcher = { .name = "the event that follows mappings",
+					       .kind = EVENT_SOFTWARE };
+
+		return errno == ENODEV ? 0 : perf_explain(&watcher, NULL, (int)cpu, false, errno);
+	}
+	plan_cpu(&plan, sources->events, cpu);
+	for (size_t i = 0; i < plan.openings.count && !result; i++)
+		result = open_one(sources, &plan.openings.items[i], cpu);
+	for (size_t i = 0; i < plan.openings.count && !result; i++) {
+		if (plan.openings.items[i].leader == NO_LEADER)
+			ioctl(here->list.all.items[i].fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+	free(plan.openings.items);
+	return MIN(result, 0);
+}
+
+int sources_attach(struct sources *sources, u32 index, u32 tid)
+{
+	const struct event *event = &sources->events->events.items[index];
+	struct perf_event_attr attr = event->encodings[0].attr;
+	int cpu = tid ? -1 : MAX(sched_getcpu(), 0);
+
+	/* The program runs on every CPU even so. A uprobe for one process is planted when enabled.
+	 */
+	attr.disabled = !tid;
+
+	struct source source = { .fd = perf_open(&attr, tid ? (int)tid : -1, cpu, -1),
+				 .link = -1,
+				 .event = index };
+
+	if (source.fd < 0)
+		return errno == ESRCH ? 0 : perf_explain(event, &attr, cpu, false, errno);
+
+	int result = attach_program(sources, &source, index);
+
+	array_push(&sources->global.all, source);
+	return result;
+}
+
+struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id)
+{
+	array_for_each(source, &sources->by_cpu[cpu].list.all) {
+		if (source->id == id)
+			return &sources->totals[source->event];
+	}
+	return NULL;
+}

@@ -1,0 +1,55 @@
+/* The perf events that feed BPF: those on each CPU, and those attached once for all CPUs. */
+#pragma once
+
+#include "capture/program.h"
+#include "capture/sideband.h"
+#include "event/plan.h"
+
+struct source {
+	int fd, link; /* `link` is -1 for an event that only counts */
+	u32 event;
+	enum opening_role role;
+	u64 id;
+};
+
+struct source_list {
+	ARRAY(struct source) all;
+};
+
+/* What the kernel says of an event, apart from its samples. */
+struct source_totals {
+	u64 throttled, bypassed;
+	u64 time_enabled, time_running; /* hardware events only */
+};
+
+struct cpu_sources {
+	struct source_list list;
+	struct sideband sideband;
+};
+
+struct sources {
+	const struct event_list *events;
+	const struct program *program;
+	u32 cpu_count;
+	u64 sideband_size; /* 0 for none */
+
+	struct cpu_sources *by_cpu;
+	struct source_list global;
+	struct source_totals *totals; /* for each event */
+};
+
+/* Set the first four members in a zeroed struct first. */
+void sources_init(struct sources *sources);
+void sources_deinit(struct sources *sources);
+
+/* Opens and enables a CPU's events, in place of any it had. A CPU that is offline is no error. */
+int sources_open_cpu(struct sources *sources, u32 cpu);
+
+/* Attaches a tracepoint or a probe. A uprobe with a `tid` is planted in that process alone. */
+int sources_attach(struct sources *sources, u32 event, u32 tid);
+
+/* Closes the events of every CPU, and completes `totals`. */
+void sources_close(struct sources *sources);
+
+/* Returns the totals of the event that has this perf id, or NULL. */
+struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id);

@@ -1,0 +1,24 @@
+/* Runs BPF's sweep over all tasks, which finds the targets that are still off the CPU. */
+#pragma once
+
+#include "capture/program.h"
+#include "capture/rings.h"
+
+struct sweep {
+	int fd; /* -1 between sweeps */
+	u64 due_at, began_at;
+	u64 min_block_ns;
+	u64 count;
+};
+
+void sweep_init(struct sweep *sweep, u64 min_block_ns);
+void sweep_deinit(struct sweep *sweep);
+
+/* Starts a sweep. The last one of a run reports every stretch that is long enough to keep. */
+void sweep_begin(struct sweep *sweep, const struct program *program, bool is_last);
+
+/* Carries on until the rings need draining. Returns true once no sweep is under way. */
+bool sweep_continue(struct sweep *sweep, const struct rings *rings);
+
+/* A thread whose stretch still lasts has been heard of since this time. */
+u64 sweep_silence_limit(const struct sweep *sweep);

@@ -1,0 +1,32 @@
+/* The command line, parsed and checked. */
+#pragma once
+
+#include "format/writer.h"
+#include "session/resolver.h"
+#include "session/run.h"
+
+enum subcommand {
+	COMMAND_RECORD = 1 << 0,
+	COMMAND_STAT = 1 << 1,
+	COMMAND_TOP = 1 << 2,
+	COMMAND_REPORT = 1 << 3,
+	COMMAND_LIST = 1 << 4,
+	COMMAND_DOCTOR = 1 << 5,
+};
+
+struct options {
+	enum subcommand command;
+	const char *command_name;
+	bool help, version;
+
+	struct run_options run;
+	struct resolver_options naming;
+	struct writer_options writer;
+	const char *summary_path;
+	u64 interval;
+	char **operands; /* files for `report`, a pattern for `list` */
+};
+
+/* Set `command` and `command_name` in a zeroed struct first. `argv[0]` is skipped. */
+int options_parse(struct options *options, int argc, char **argv);
+void options_deinit(struct options *options);

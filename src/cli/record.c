@@ -1,0 +1,88 @@
+/* tgprof record: streams samples. */
+#include <errno.h>
+
+#include "cli/commands.h"
+#include "session/summary.h"
+
+struct recording {
+	struct sampler sampler;
+	struct writer writer;
+	struct output summary;
+	bool has_summary;
+};
+
+/* Nothing is written, and no existing file is touched, until everything else has worked. */
+static int open_recording(struct recording *recording, const struct options *options)
+{
+	int status = run_prepare(&recording->sampler.run, &options->run);
+
+	if (status)
+		return status;
+	if (writer_open(&recording->writer, &options->writer))
+		return STATUS_FAILED;
+	recording->has_summary = options->summary_path;
+	if (recording->has_summary &&
+	    output_open(&recording->summary, options->summary_path, false))
+		return STATUS_FAILED;
+	if (sampler_open(&recording->sampler, &options->run, &options->naming,
+			 &recording->writer.sink))
+		return STATUS_FAILED;
+	status = run_start(&recording->sampler.run);
+	if (status)
+		return status;
+	return writer_start(&recording->writer) ||
+			       (recording->has_summary && output_start(&recording->summary)) ?
+		       STATUS_FAILED :
+		       STATUS_OK;
+}
+
+/* What a reader that has left did not take was not wanted, so it is no loss. */
+static void count_unwritten(struct recording *recording)
+{
+	for (size_t i = 0; i < recording->writer.unwritten.count; i++) {
+		struct event_tally *tally = &recording->sampler.resolver.tallies[i];
+
+		tally->samples -= recording->writer.unwritten.items[i];
+		tally->unwritten = recording->writer.output.error == EPIPE ?
+					   0 :
+					   recording->writer.unwritten.items[i];
+	}
+}
+
+static int record(struct recording *recording)
+{
+	struct sampler *sampler = &recording->sampler;
+
+	capture_wake_on_hangup(&sampler->run.capture, recording->writer.output.fd);
+	while (sampler_step(sampler)) {
+		if (sampler_is_caught_up(sampler))
+			writer_flush(&recording->writer);
+		if (output_has_ended(&recording->writer.output))
+			break;
+	}
+
+	int status = sampler_finish(sampler);
+
+	if (writer_finish(&recording->writer))
+		status = STATUS_FAILED;
+	count_unwritten(recording);
+	summary_print(sampler);
+	if (recording->has_summary) {
+		summary_add_json(sampler, &recording->summary.buffer);
+		if (output_close(&recording->summary))
+			status = STATUS_FAILED;
+	}
+	return status;
+}
+
+int record_command(struct options *options)
+{
+	AUTO_FREE struct recording *recording = xcalloc(1, sizeof(*recording));
+	int status = open_recording(recording, options) ?: record(recording);
+
+	sampler_deinit(&recording->sampler);
+	writer_deinit(&recording->writer);
+	if (recording->has_summary)
+		output_discard(&recording->summary);
+	return status;
+}

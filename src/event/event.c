@@ -1,0 +1,133 @@
+/* The list of events, and the rate and attributes that each ends up with. */
+#include "event/event.h"
+
+#include "base/log.h"
+#include "bpf/records.h"
+
+#define DEFAULT_FREQUENCY 99
+#define MEMORY_FREQUENCY 997
+/* The kernel's timers fire no faster, whatever period they report. */
+#define MIN_CLOCK_PERIOD_NS 10000
+
+struct event *event_append(struct event_list *list, const char *name, enum event_kind kind)
+{
+	u32 index = list->events.count;
+
+	array_push(&list->events,
+		   (struct event){ .name = xstrdup(name), .kind = kind, .group = index });
+	return &list->events.items[index];
+}
+
+struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
+				    u64 config)
+{
+	struct encoding *encoding = &event->encodings[event->encoding_count++];
+
+	*encoding = (struct encoding){
+		.attr = { .size = sizeof(encoding->attr), .type = type, .config = config },
+		.pmu = pmu
+	};
+	return encoding;
+}
+
+static void choose_rate(struct event *event, const struct event_options *options)
+{
+	bool is_periodic = event->kind == EVENT_CLOCK || event->kind == EVENT_HARDWARE;
+
+	if (event->period || event->frequency)
+		return;
+	if (event->kind == EVENT_OFF_CPU)
+		event->period = 1;
+	else if (!is_periodic)
+		event->period = options->period ?: 1;
+	else if (options->frequency)
+		event->frequency = options->frequency;
+	else if (options->period)
+		event->period = options->period;
+	else
+		event->frequency = event->memory_op ? MEMORY_FREQUENCY : DEFAULT_FREQUENCY;
+}
+
+static int check_rate(struct event *event, const struct event_options *options)
+{
+	if (event->frequency && !event_is_per_cpu(event))
+		return log_error("'%s' has no frequency: use period=N to keep every Nth occurrence",
+				 event->name);
+	if (event->kind == EVENT_OFF_CPU && event->period != 1)
+		return log_error("'%s' has no period: use --min-block to drop short stretches",
+				 event->name);
+	if (event->kind == EVENT_CLOCK && event->period && event->period < MIN_CLOCK_PERIOD_NS)
+		return log_error(
+			"a period of %lu is too short for '%s', which counts nanoseconds: give at least %d, or a rate with -F",
+			event->period, event->name, MIN_CLOCK_PERIOD_NS);
+
+	u64 limit = MIN(options->max_frequency ?: UINT64_MAX, NS_PER_SEC / MIN_CLOCK_PERIOD_NS);
+
+	if (event->frequency > limit) {
+		log_note(
+			"sampling '%s' at %lu Hz, the most that kernel.perf_event_max_sample_rate allows",
+			event->name, limit);
+		event->frequency = limit;
+	}
+	return 0;
+}
+
+static void set_sampling(struct perf_event_attr *attr, const struct event *event, bool stacks)
+{
+	attr->freq = event->frequency != 0;
+	attr->sample_period = event->frequency ?: event_is_thinned(event) ? 1 : event->period;
+	/* Lets a record that bypassed BPF be told from the other events' in a shared perf ring. */
+	attr->sample_type = PERF_SAMPLE_IDENTIFIER;
+	if (event->has_address && event->kind != EVENT_CLOCK)
+		attr->sample_type |= PERF_SAMPLE_ADDR;
+	if (event->kind == EVENT_HARDWARE && event->memory_source)
+		attr->sample_type |= PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
+	if (event->memory_source == MEMORY_SOURCE_IBS)
+		attr->sample_type |= PERF_SAMPLE_RAW;
+	/* Without this, a precise event refuses a program that takes stacks. */
+	if (stacks && (attr->precise_ip || event->memory_source == MEMORY_SOURCE_IBS))
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	/* This turns off large PEBS, whose batches bypass BPF. */
+	attr->wakeup_events = 1;
+	attr->exclude_idle = event->kind == EVENT_CLOCK;
+}
+
+int event_list_finish(struct event_list *list)
+{
+	if (list->events.count > MAX_EVENTS)
+		return log_error("%zu events are too many: the limit is %d", list->events.count,
+				 MAX_EVENTS);
+	if (list->options.counting)
+		return 0;
+	array_for_each(event, &list->events) {
+		choose_rate(event, &list->options);
+		if (check_rate(event, &list->options))
+			return -1;
+		for (u32 i = 0; event_is_per_cpu(event) && i < event->encoding_count; i++)
+			set_sampling(&event->encodings[i].attr, event, list->options.stacks);
+	}
+	return 0;
+}
+
+bool event_list_has_addresses(const struct event_list *list)
+{
+	array_for_each(event, &list->events) {
+		if (event->has_address)
+			return !list->options.counting;
+	}
+	return false;
+}
+
+void event_list_deinit(struct event_list *list)
+{
+	array_for_each(event, &list->events) {
+		array_for_each(field, &event->fields)
+			free(field->name);
+		free(event->fields.items);
+		free(event->name);
+		free(event->probe_file);
+		free(event->probe_function);
+	}
+	free(list->events.items);
+	pmus_deinit(&list->pmus);
+}

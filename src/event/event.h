@@ -1,0 +1,120 @@
+/* Events as the user names them, and what the kernel must be asked for to get them. */
+#pragma once
+
+#include "event/pmu.h"
+#include "model/sample.h"
+
+enum event_kind {
+	/* Opened on each CPU. */
+	EVENT_CLOCK,
+	EVENT_SOFTWARE,
+	EVENT_HARDWARE,
+	EVENT_WATCHPOINT,
+	/* Attached once when sampled, for their programs run on every CPU. */
+	EVENT_TRACEPOINT,
+	EVENT_UPROBE,
+	EVENT_KPROBE,
+	/* Served by raw tracepoints when sampled. */
+	EVENT_SYS_ENTER,
+	EVENT_SYS_EXIT,
+	EVENT_SWITCH,
+	EVENT_OFF_CPU,
+};
+
+/* How one PMU counts the event. A hybrid CPU needs one for each kind of core. */
+struct encoding {
+	struct perf_event_attr attr;
+	const struct pmu *pmu; /* NULL for the kernel's fixed types */
+};
+
+enum field_storage {
+	STORED_INLINE,
+	STORED_DYNAMIC,	       /* a __data_loc word says where */
+	STORED_RELATIVE,       /* a __rel_loc word does */
+	STORED_SYSCALL_STRING, /* the argument points to a string, which BPF copied */
+	STORED_SYSCALL_NUMBER, /* not stored: the event implies it */
+};
+
+/* Where one argument is in a record's payload. */
+struct field_layout {
+	char *name;
+	enum field_type type; /* of the value, or of an array's items */
+	enum field_storage storage;
+	u16 offset, size;
+	u16 item_size; /* 0 unless it is an array of numbers */
+};
+
+struct event {
+	char *name; /* as typed, with wildcards expanded */
+	enum event_kind kind;
+	u32 group; /* the index of its group's first event; its own if it stands alone */
+	struct encoding encodings[MAX_CORE_PMUS];
+	u32 encoding_count;
+	u64 period, frequency; /* exactly one is set once the list is finished */
+	bool has_address;
+
+	enum memory_source memory_source;
+	enum memory_op memory_op;    /* NONE takes whatever the hardware reports */
+	u32 min_latency;	     /* applied in BPF, for IBS */
+	bool skip_user, skip_kernel; /* IBS takes no exclude bits, so samples are dropped later */
+
+	ARRAY(struct field_layout) fields;
+	u32 syscall_number;
+	char *probe_file, *probe_function;
+};
+
+enum memory_choice {
+	MEMORY_AUTO,
+	MEMORY_HARDWARE,
+	MEMORY_TIMER
+};
+
+/* Zero means "not given". */
+struct event_options {
+	u64 frequency, period;
+	u64 max_frequency; /* the kernel's limit */
+	u64 min_latency;
+	enum memory_choice memory_choice;
+	bool counting; /* for `stat`: nothing is sampled */
+	bool stacks;
+};
+
+struct event_list {
+	ARRAY(struct event) events;
+	struct event_options options;
+	struct pmus pmus;
+	bool machine_is_at_fault; /* the failed event was well written, but this machine lacks it */
+	/* Returns where tracefs is. Called only if a tracepoint is named; reports its own failure.
+	 */
+	const char *(*find_tracefs)(void);
+};
+
+/* Adds the events of one -e argument. */
+int event_list_add(struct event_list *list, const char *text);
+
+/* Settles rates and attributes, after the last event was added. */
+int event_list_finish(struct event_list *list);
+
+void event_list_deinit(struct event_list *list);
+
+/* Whether any event's samples carry data addresses. */
+bool event_list_has_addresses(const struct event_list *list);
+
+/* For the parsers of each kind: appends an event, valid until the next is appended. */
+struct event *event_append(struct event_list *list, const char *name, enum event_kind kind);
+struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
+				    u64 config);
+
+/* Like log_error(), for an event that this machine lacks. */
+#define event_unavailable(list, ...) ((list)->machine_is_at_fault = true, log_error(__VA_ARGS__))
+
+static inline bool event_is_per_cpu(const struct event *event)
+{
+	return event->kind <= EVENT_WATCHPOINT;
+}
+
+/* Whether the kernel reports every occurrence, and BPF keeps every `period`th of the target's. */
+static inline bool event_is_thinned(const struct event *event)
+{
+	return event->kind != EVENT_CLOCK && event->kind != EVENT_HARDWARE && !event->frequency;
+}

@@ -1,0 +1,17 @@
+/* Decodes a record's payload into named values. */
+#pragma once
+
+#include "event/event.h"
+
+/* Storage that is reused from one sample to the next. Zeroed, it is empty. */
+struct decoded_fields {
+	ARRAY(struct field) fields, items;
+};
+
+/*
+ * The values point into `payload`. A system call's string that BPF could not read is left as the
+ * pointer, in hex.
+ */
+void fields_decode(struct decoded_fields *out, const struct event *event, const u8 *payload,
+		   size_t size);
+void fields_deinit(struct decoded_fields *decoded);

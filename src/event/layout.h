@@ -1,0 +1,10 @@
+/* From a tracepoint's format file to the layout of its fields. */
+#pragma once
+
+#include "event/event.h"
+
+/* Fills `event->fields` and returns the tracepoint's id, or -1 if the text is no format. */
+int layout_parse(struct event *event, const char *format);
+
+/* Moves the event to a raw tracepoint if it is a system call or sched_switch that we can serve. */
+void layout_use_raw_path(struct event *event, const char *tracepoint);

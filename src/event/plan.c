@@ -1,0 +1,130 @@
+#include "event/plan.h"
+
+#include "bpf/records.h"
+
+#define INTEL_LOAD_LATENCY 0x01cd
+#define AUXILIARY_EVENT "mem-loads-aux"
+
+const struct encoding *plan_encoding(const struct event *event, u32 cpu)
+{
+	for (const struct encoding *each = event->encodings;
+	     each < event->encodings + event->encoding_count; each++) {
+		if (!each->pmu || !each->pmu->has_own_cpus || cpus_has(&each->pmu->cpus, cpu))
+			return each;
+	}
+	return NULL;
+}
+
+static u32 group_end(const struct event_list *list, u32 first)
+{
+	u32 end = first;
+
+	while (end < list->events.count && list->events.items[end].group == first)
+		end++;
+	return end;
+}
+
+bool plan_group_has_hardware(const struct event_list *list, u32 first)
+{
+	for (u32 i = first, end = group_end(list, first); i < end; i++) {
+		if (list->events.items[i].kind == EVENT_HARDWARE)
+			return true;
+	}
+	return false;
+}
+
+/* The first opening of a group leads it. `*leader` starts as NO_LEADER. */
+static void add_opening(struct plan *plan, struct opening opening, int *leader)
+{
+	opening.leader = *leader;
+	opening.attr.size = sizeof(opening.attr);
+	opening.attr.disabled = *leader == NO_LEADER;
+	opening.attr.pinned &= *leader == NO_LEADER;
+	/* Events that share a group or a perf ring must share a clock. */
+	opening.attr.use_clockid = 1;
+	opening.attr.clockid = CLOCK_MONOTONIC;
+	if (*leader == NO_LEADER)
+		*leader = (int)plan->openings.count;
+	array_push(&plan->openings, opening);
+}
+
+/* Sapphire Rapids and its kin give a load's data source only behind this event. */
+static void add_auxiliary(struct plan *plan, const struct event_list *list, u32 first, u32 cpu,
+			  int *leader)
+{
+	for (u32 i = first, end = group_end(list, first); i < end; i++) {
+		const struct encoding *encoding = plan_encoding(&list->events.items[i], cpu);
+		struct opening opening = { .role = OPEN_AUXILIARY, .event = first };
+
+		if (encoding && encoding->pmu &&
+		    encoding->attr.sample_type & PERF_SAMPLE_DATA_SRC &&
+		    (encoding->attr.config & 0xffff) == INTEL_LOAD_LATENCY &&
+		    pmu_has_event(encoding->pmu, AUXILIARY_EVENT) &&
+		    !pmu_encode(encoding->pmu, AUXILIARY_EVENT, &opening.attr)) {
+			add_opening(plan, opening, leader);
+			return;
+		}
+	}
+}
+
+static u64 split_cookie(u64 cookie, enum memory_op op, u32 event)
+{
+	u32 load = cookie & NO_EVENT, store = cookie >> 16 & NO_EVENT;
+
+	return op == MEMORY_OP_LOAD ? SPLIT_COOKIE(event, store) : SPLIT_COOKIE(load, event);
+}
+
+/* A CPU runs one IBS event at a time, so loads and stores share an opening where they can. */
+static bool share_ibs(struct plan *plan, enum memory_op op, u32 event)
+{
+	array_for_each(opening, &plan->openings) {
+		if (opening->cookie >> 32 &&
+		    opening->cookie == split_cookie(opening->cookie, op, NO_EVENT)) {
+			opening->cookie = split_cookie(opening->cookie, op, event);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void add_event(struct plan *plan, const struct event_list *list, u32 index, u32 cpu,
+		      int *leader)
+{
+	const struct event *event = &list->events.items[index];
+	const struct encoding *encoding = plan_encoding(event, cpu);
+	u64 cookie = index;
+
+	if (!encoding || (!event_is_per_cpu(event) && !list->options.counting))
+		return;
+	if (event->memory_source == MEMORY_SOURCE_IBS && event->memory_op) {
+		if (share_ibs(plan, event->memory_op, index))
+			return;
+		cookie = split_cookie(SPLIT_COOKIE(NO_EVENT, NO_EVENT), event->memory_op, index);
+	}
+	add_opening(plan,
+		    (struct opening){ .attr = encoding->attr, .event = index, .cookie = cookie },
+		    leader);
+}
+
+void plan_cpu(struct plan *plan, const struct event_list *list, u32 cpu)
+{
+	const struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
+					       .config = PERF_COUNT_SW_CPU_CLOCK };
+
+	plan->openings.count = 0;
+	for (u32 first = 0, end; first < list->events.count; first = end) {
+		int leader = NO_LEADER;
+
+		end = group_end(list, first);
+		add_auxiliary(plan, list, first, cpu, &leader);
+		for (u32 i = first; i < end; i++)
+			add_event(plan, list, i, cpu, &leader);
+		if (list->options.counting && leader != NO_LEADER &&
+		    plan_group_has_hardware(list, first))
+			add_opening(plan,
+				    (struct opening){ .attr = clock,
+						      .role = OPEN_GROUP_CLOCK,
+						      .event = first },
+				    &leader);
+	}
+}

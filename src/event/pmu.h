@@ -1,0 +1,39 @@
+/* The PMUs that sysfs describes, and the encoding of their terms. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/alloc.h"
+#include "base/cpus.h"
+
+#define PMU_SYSFS "/sys/bus/event_source/devices"
+#define MAX_CORE_PMUS 4
+
+struct pmu {
+	char *name;
+	char *directory;
+	u32 type;
+	bool has_own_cpus; /* as each kind of core in a hybrid CPU has */
+	struct cpus cpus;
+};
+
+/* Set `root` to PMU_SYSFS or a fixture. PMUs are read on first use. */
+struct pmus {
+	const char *root;
+	ARRAY(struct pmu *) loaded;
+};
+
+void pmus_deinit(struct pmus *pmus);
+
+/* Returns NULL if there is no such PMU. */
+const struct pmu *pmu_find(struct pmus *pmus, const char *name);
+
+/* Finds the PMUs that count the CPUs' own events: none, one, or several on a hybrid CPU. */
+size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS]);
+
+bool pmu_has_event(const struct pmu *pmu, const char *name);
+bool pmu_has_term(const struct pmu *pmu, const char *name);
+u32 pmu_max_precise(const struct pmu *pmu);
+
+/* Applies a list such as "event=0xcd,umask=1" or "mem-loads,ldlat=30" to `attr`. */
+int pmu_encode(const struct pmu *pmu, const char *terms, struct perf_event_attr *attr);

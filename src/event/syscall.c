@@ -1,0 +1,83 @@
+#include "event/syscall.h"
+
+#include <asm/unistd.h>
+
+static const struct {
+	const char *name;
+	int number;
+} numbers[] = {
+#include <syscall_numbers.h>
+	/* tracefs uses the name of the kernel's function, which for these is not the call's. */
+	{ "newfstat", __NR_fstat }, { "newuname", __NR_uname }, { "sendfile64", __NR_sendfile },
+	{ "umount", __NR_umount2 },
+#ifdef __x86_64__
+	{ "newstat", __NR_stat },   { "newlstat", __NR_lstat }, { "uretprobe", 335 },
+	{ "uprobe", 336 },
+#else
+	{ "fadvise64_64", __NR_fadvise64 },
+#endif
+};
+
+/* Calls that Debian 12's headers lack. Every architecture numbers them alike. */
+#define FIRST_RECENT_CALL 451
+static const char *const recent_calls[] = {
+	"cachestat",	     "fchmodat2",	  "map_shadow_stack", "futex_wake",
+	"futex_wait",	     "futex_requeue",	  "statmount",	      "listmount",
+	"lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules", "mseal",
+	"setxattrat",	     "getxattrat",	  "listxattrat",      "removexattrat",
+	"open_tree_attr",    "file_getattr",	  "file_setattr",     "listns",
+	"rseq_slice_yield",
+};
+
+int syscall_number(const char *call)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		if (streq(call, numbers[i].name))
+			return numbers[i].number;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(recent_calls); i++) {
+		if (streq(call, recent_calls[i]))
+			return FIRST_RECENT_CALL + (int)i;
+	}
+	return -1;
+}
+
+/* `words` has a bar before and after each word. */
+static bool is_one_of(const char *word, const char *words)
+{
+	AUTO_FREE char *barred = xasprintf("|%s|", word);
+
+	return strstr(words, barred);
+}
+
+void syscall_narrow_argument(struct field_layout *field, const char *type)
+{
+	type = after_prefix(type, "const ") ?: type;
+	if (after_prefix(type, "cap_user_"))
+		field->type = FIELD_HEX;
+	if (field->type == FIELD_HEX || field->size != sizeof(u64))
+		return;
+	/* Some calls declare a descriptor unsigned, and are passed -1 all the same. */
+	if (streq(field->name, "fd") ||
+	    is_one_of(type, "|int|__s32|pid_t|clockid_t|timer_t|mqd_t|key_t|key_serial_t|rwf_t|")) {
+		field->type = FIELD_SIGNED;
+		field->size = sizeof(u32);
+	} else if (after_prefix(type, "enum ") ||
+		   is_one_of(type, "|unsigned int|unsigned|u32|__u32|uid_t|gid_t|qid_t|")) {
+		field->size = sizeof(u32);
+	} else if (streq(type, "umode_t")) {
+		field->size = sizeof(u16);
+	} else if (is_one_of(type, "|long|off_t|loff_t|")) {
+		field->type = FIELD_SIGNED;
+	}
+}
+
+bool syscall_is_string(const char *call, const char *argument)
+{
+	/* Elsewhere `name` is a buffer to fill, or text with no terminator. */
+	if (streq(argument, "name"))
+		return strstr(call, "xattr") || is_one_of(call, "|umount|acct|name_to_handle_at|");
+	return is_one_of(
+		argument,
+		"|filename|pathname|path|oldname|newname|from_pathname|to_pathname|dev_name|dir_name|new_root|put_old|special|specialfile|u_name|uname|_fs_name|name_user|library|");
+}

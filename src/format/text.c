@@ -1,0 +1,184 @@
+#include "format/text.h"
+
+#define COMM_COLUMNS 16
+
+struct text_state {
+	time_t second;
+	char clock[16];
+};
+
+void text_add(struct buffer *out, const char *untrusted)
+{
+	buffer_add_escaped(out, untrusted, strlen(untrusted), ESCAPE_TERMINAL);
+}
+
+static void add_address(struct buffer *out, u64 address)
+{
+	buffer_add_text(out, "0x");
+	buffer_add_hex(out, address);
+}
+
+static void add_time(struct text_state *state, struct buffer *out, u64 time)
+{
+	time_t second = (time_t)(time / NS_PER_SEC);
+	struct tm local;
+
+	if ((second != state->second || !state->clock[0]) && localtime_r(&second, &local))
+		strftime(state->clock, sizeof(state->clock), "%T", &local);
+	state->second = second;
+	buffer_add_text(out, state->clock);
+	buffer_add_microseconds(out, time);
+}
+
+static void add_frame(struct buffer *out, const struct frame *frame)
+{
+	const struct place *place = frame->place;
+
+	if (place->sym)
+		text_add(out, place->sym);
+	else
+		add_address(out, place->has_off ? place->off : frame->ip);
+	buffer_add_text(out, " (");
+	text_add(out, place->dso ? basename(place->dso) : "unknown");
+	buffer_add_char(out, ')');
+	if (place->file) {
+		buffer_add_char(out, ' ');
+		text_add(out, place->file);
+		buffer_add_char(out, ':');
+		buffer_add_unsigned(out, place->line);
+	}
+	if (frame->inlined)
+		buffer_add_text(out, " (inlined)");
+}
+
+static void add_value(struct buffer *out, const struct field *field)
+{
+	switch (field->type) {
+	case FIELD_NULL:
+		buffer_add_text(out, "null");
+		break;
+	case FIELD_SIGNED:
+		buffer_add_signed(out, (s64)field->number);
+		break;
+	case FIELD_UNSIGNED:
+		buffer_add_unsigned(out, field->number);
+		break;
+	case FIELD_HEX:
+		add_address(out, field->number);
+		break;
+	case FIELD_TEXT:
+		buffer_add_escaped(out, field->text, field->length, ESCAPE_TERMINAL);
+		break;
+	case FIELD_ARRAY:
+		for (u32 i = 0; i < field->length; i++) {
+			buffer_add_char(out, i ? ',' : '[');
+			add_value(out, &field->items[i]);
+		}
+		buffer_add_text(out, field->length ? "]" : "[]");
+	}
+}
+
+void text_add_fields(struct buffer *out, const struct sample *sample)
+{
+	for (const struct field *field = sample->fields;
+	     field && field < sample->fields + sample->field_count; field++) {
+		if (streq(field->name, "__syscall_nr"))
+			continue;
+		buffer_add_char(out, ' ');
+		text_add(out, field->name);
+		buffer_add_char(out, '=');
+		add_value(out, field);
+	}
+}
+
+static void add_pair(struct buffer *out, const char *key, const char *value)
+{
+	if (!value)
+		return;
+	buffer_add_text(out, key);
+	text_add(out, value);
+}
+
+static void add_datum(struct buffer *out, const char *key, const struct datum *datum)
+{
+	buffer_add_text(out, key);
+	if (datum->address)
+		add_address(out, datum->address);
+	else
+		buffer_add_char(out, '?');
+	add_pair(out, " in ", datum->variable ?: datum->region);
+	if (datum->variable) {
+		buffer_add_char(out, '+');
+		add_address(out, datum->variable_offset);
+	}
+}
+
+static void add_details(struct buffer *out, const struct sample *sample)
+{
+	if (sample->event->is_off_cpu)
+		buffer_printf(out, " %.3f ms", (double)sample->period / NS_PER_MS);
+	if (sample->has_datum)
+		add_datum(out, " addr=", &sample->datum);
+	if (sample->next_datum.address)
+		add_datum(out, " next_addr=", &sample->next_datum);
+	add_pair(out, " level=", sample->memory.level);
+	if (sample->memory.latency)
+		buffer_printf(out, " latency=%u", sample->memory.latency);
+	add_pair(out, " tlb=", sample->memory.tlb);
+	add_pair(out, " snoop=", sample->memory.snoop);
+	text_add_fields(out, sample);
+	add_pair(out, " cgroup=", sample->cgroup);
+}
+
+static void add_stack(struct buffer *out, const struct sample *sample)
+{
+	for (u32 i = 0; i < sample->depth; i++) {
+		buffer_add_text(out, "        ");
+		add_frame(out, &sample->stack[i]);
+		buffer_add_char(out, '\n');
+	}
+	if (sample->stack_end != STACK_ROOT)
+		buffer_printf(out, "        [%s]\n", stack_end_names[sample->stack_end]);
+	buffer_add_char(out, '\n');
+}
+
+static void write_sample(void *state, struct buffer *out, const struct sample *sample)
+{
+	add_time(state, out, sample->time);
+	buffer_add_char(out, ' ');
+
+	size_t comm_end = out->length + COMM_COLUMNS;
+
+	text_add(out, sample->comm);
+	do
+		buffer_add_char(out, ' ');
+	while (out->length < comm_end);
+	buffer_add_unsigned(out, sample->pid);
+	buffer_add_char(out, '/');
+	buffer_add_unsigned(out, sample->tid);
+	buffer_add_text(out, " [");
+	buffer_add_unsigned(out, sample->cpu);
+	add_pair(out, "] ", sample->event->name);
+	buffer_add_text(out, ": ");
+	add_frame(out, &sample->leaf);
+	add_details(out, sample);
+	buffer_add_char(out, '\n');
+	if (sample->stack_end)
+		add_stack(out, sample);
+}
+
+static void write_loss(void *state, struct buffer *out, const struct loss *loss)
+{
+	add_time(state, out, loss->time);
+	buffer_printf(out, " lost %lu samples", loss->count);
+	add_pair(out, " of ", loss->event->name);
+	buffer_add_char(out, '\n');
+}
+
+const struct format text_format = {
+	.name = "text",
+	.extensions = "|txt|text|log|",
+	.state_size = sizeof(struct text_state),
+	.sample = write_sample,
+	.loss = write_loss,
+};

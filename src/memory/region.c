@@ -1,0 +1,155 @@
+#include "memory/region.h"
+
+#include <sys/syscall.h>
+
+#include "base/cpus.h"
+#include "base/fs.h"
+
+#define PAGE_MASK (~(u64)4095)
+#define MAX_STACK_GROWTH (8 * MIB)
+#define NODE_TRUSTED_NS (100 * NS_PER_MS)
+
+void regions_init(struct regions *regions)
+{
+	AUTO_FREE char *list = fs_read("/sys/devices/system/node/has_memory");
+	struct cpus nodes; /* the same list syntax */
+
+	*regions = (struct regions){};
+	if (list && cpus_parse(&nodes, list))
+		regions->only_node =
+			cpus_count(&nodes) == 1 ? (int)cpus_end(&nodes) - 1 : NODE_UNKNOWN;
+}
+
+void regions_deinit(struct regions *regions)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(regions->labels); i++)
+		free(regions->labels[i].text.data);
+}
+
+/* Where the page is now, which is at most a moment after the sample. */
+static int node_of(struct regions *regions, const struct code_reader *reader, u64 address)
+{
+	u64 page = address & PAGE_MASK, time = reader->index->tracker->time;
+	typeof(regions->nodes[0]) *cached = &regions->nodes[(page >> 12) % NODE_CACHE_SIZE];
+
+	if (regions->only_node != NODE_UNKNOWN)
+		return regions->only_node;
+	if (cached->page != page || cached->pid != reader->process->pid ||
+	    time - cached->time > NODE_TRUSTED_NS) {
+		*cached = (typeof(*cached)){ page, time, reader->process->pid };
+		if (syscall(SYS_move_pages, reader->tid, 1, &page, NULL, &cached->node, 0) ||
+		    cached->node < 0)
+			cached->node = NODE_UNKNOWN;
+	}
+	return cached->node;
+}
+
+/* A thread library puts a guard page, the stack and the thread's own block in a row. */
+static void mark_stack(const struct code_reader *reader, struct mapping *mapping,
+		       u64 thread_pointer)
+{
+	bool follows_guard = mapping > reader->process->space->mappings.items &&
+			     mapping[-1].is_guard && mapping[-1].end == mapping->start;
+
+	if (follows_guard && reader->tid != reader->process->pid &&
+	    mapping->kind == MAPPING_ANONYMOUS &&
+	    mapping->end - thread_pointer <= 2 * (u64)getpagesize())
+		mapping->stack_of = reader->tid;
+}
+
+/* A fault that grows the main stack comes before the record of that growth. */
+static struct mapping *find_mapping(const struct space *space, u64 address)
+{
+	size_t index = space_search(space, address);
+	struct mapping *next =
+		space && index < space->mappings.count ? &space->mappings.items[index] : NULL;
+
+	return next && (next->start <= address ||
+			(next->kind == MAPPING_STACK && next->start - address < MAX_STACK_GROWTH)) ?
+		       next :
+		       NULL;
+}
+
+/* Returns whether the address is in a loaded binary. Its zeroed data is anonymous, after its last
+ * piece. */
+static bool describe_binary(struct code_reader *reader, const struct mapping *mapping,
+			    struct datum *datum)
+{
+	bool follows_file = mapping > reader->process->space->mappings.items &&
+			    mapping[-1].end == mapping->start && mapping[-1].kind == MAPPING_FILE;
+	u64 in_file;
+	const struct mapping *text = mapping->kind == MAPPING_FILE || follows_file ?
+					     code_find_binary(reader, datum->address, &in_file) :
+					     NULL;
+
+	if (!text)
+		return false;
+	datum->region = text->file->path;
+	datum->variable =
+		image_variable(code_image(reader, text), in_file, &datum->variable_offset);
+	return true;
+}
+
+static const char *label_with_range(struct region_label *label, const struct mapping *mapping)
+{
+	if (label->of.start != mapping->start || label->of.end != mapping->end ||
+	    label->of.kind != mapping->kind || label->of.stack_of != mapping->stack_of) {
+		label->of = *mapping;
+		label->text.length = 0;
+		if (mapping->stack_of)
+			buffer_printf(&label->text, "[stack:%u]", mapping->stack_of);
+		else
+			buffer_printf(&label->text, "[%s:%#lx-%#lx]",
+				      mapping->kind == MAPPING_SHARED ? "shared" : "anon",
+				      mapping->start, mapping->end);
+	}
+	return buffer_text(&label->text);
+}
+
+static const char *label_of(struct region_label *label, const struct code_reader *reader,
+			    struct mapping *mapping)
+{
+	switch (mapping->kind) {
+	case MAPPING_FILE:
+		return mapping->file->path;
+	case MAPPING_HEAP:
+		return "[heap]";
+	case MAPPING_VDSO:
+	case MAPPING_KERNEL_MADE:
+		return "[vdso]";
+	case MAPPING_STACK:
+		mapping->stack_of = reader->process->pid;
+		return label_with_range(label, mapping);
+	default:
+		return label_with_range(label, mapping);
+	}
+}
+
+struct datum regions_describe(struct regions *regions, struct code_reader *reader, u64 address,
+			      const struct sample_payload *payload, int slot)
+{
+	struct datum datum = { .address = address, .node = NODE_UNKNOWN };
+
+	if (!address || is_kernel_address(address)) {
+		datum.region = address ? "[kernel]" : NULL;
+		return datum;
+	}
+
+	struct mapping *mapping = find_mapping(reader->process->space, address);
+
+	if (!mapping) {
+		tracker_recheck(reader->index->tracker, reader->process);
+		reader->mapping = NULL;
+		mapping = find_mapping(reader->process->space, address);
+	}
+	if (!mapping)
+		return datum;
+	datum.node = node_of(regions, reader, address);
+	mark_stack(reader, mapping, payload->thread_pointer);
+	/* The kernel reports the heap's first piece before it calls it the heap. */
+	if (mapping->kind == MAPPING_ANONYMOUS && mapping->start == payload->heap_start)
+		mapping->kind = MAPPING_HEAP;
+	if (!describe_binary(reader, mapping, &datum))
+		datum.region = label_of(&regions->labels[slot], reader, mapping);
+	return datum;
+}

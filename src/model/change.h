@@ -1,0 +1,29 @@
+/* A change to some process, as the kernel reports it beside the samples. */
+#pragma once
+
+#include "base/util.h"
+
+/* A mapping as /proc/PID/maps or an MMAP2 record describes it. */
+struct reported_mapping {
+	u64 start, end, offset;
+	u64 device, inode;
+	bool accessible, executable, shared;
+	const char *path;
+};
+
+enum change_kind {
+	CHANGE_MAP,
+	CHANGE_EXEC,
+	CHANGE_FORK, /* of a process, not a thread */
+	CHANGE_GAP,  /* changes to any process may be missing, from `time` to `gap_end` */
+	CHANGE_KERNEL_CODE,
+};
+
+struct change {
+	enum change_kind kind;
+	u64 time;
+	u32 pid, tid;
+	u32 parent;
+	u64 gap_end;
+	struct reported_mapping mapping;
+};

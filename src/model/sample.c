@@ -1,0 +1,18 @@
+#include "model/sample.h"
+
+const char *const stack_end_names[] = {
+	[STACK_ROOT] = "root",
+	[STACK_TRUNCATED] = "truncated",
+	[STACK_BROKEN] = "broken",
+};
+
+const char *const memory_op_names[] = {
+	[MEMORY_OP_LOAD] = "load",
+	[MEMORY_OP_STORE] = "store",
+};
+
+const char *const memory_source_names[] = {
+	[MEMORY_SOURCE_PEBS] = "pebs",
+	[MEMORY_SOURCE_IBS] = "ibs",
+	[MEMORY_SOURCE_TIMER] = "timer",
+};

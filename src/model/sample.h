@@ -1,0 +1,135 @@
+/* A sample as writers see it, whether it comes from the kernel or from a saved file. */
+#pragma once
+
+#include "base/util.h"
+
+/*
+ * One place in a program's code, named once and shared by every frame that is there. It and its
+ * strings may be freed between two samples.
+ */
+struct place {
+	const char *sym, *dso, *file, *build_id; /* NULL where unknown */
+	u64 off;				 /* the address within the ELF file */
+	u64 func; /* the `off` at which an unnamed function starts, or 0 */
+	u32 line;
+	bool has_off;
+	struct place *inlined_into; /* the next frame, if this one was inlined */
+	void *memo;		    /* a block that the writer may attach, freed with the place */
+};
+
+struct frame {
+	u64 ip;
+	struct place *place;
+	bool inlined;
+};
+
+enum stack_end {
+	STACK_NOT_TAKEN,
+	STACK_ROOT,
+	STACK_TRUNCATED,
+	STACK_BROKEN
+};
+
+enum memory_op {
+	MEMORY_OP_NONE,
+	MEMORY_OP_LOAD,
+	MEMORY_OP_STORE
+};
+enum memory_source {
+	MEMORY_SOURCE_NONE,
+	MEMORY_SOURCE_PEBS,
+	MEMORY_SOURCE_IBS,
+	MEMORY_SOURCE_TIMER
+};
+
+struct memory_access {
+	enum memory_source source;
+	enum memory_op op;
+	/* From hardware only. NULL or 0 where it did not say. */
+	const char *level, *tlb, *snoop;
+	u32 latency;
+	bool locked;
+};
+
+#define NODE_UNKNOWN (-1)
+
+/* A data address and what is there. */
+struct datum {
+	u64 address; /* 0 if unknown */
+	const char *region;
+	const char *variable;
+	u64 variable_offset;
+	int node;
+};
+
+enum field_type {
+	FIELD_NULL,
+	FIELD_SIGNED,
+	FIELD_UNSIGNED,
+	FIELD_HEX,
+	FIELD_TEXT,
+	FIELD_ARRAY
+};
+
+struct field {
+	const char *name;
+	enum field_type type;
+	u32 length; /* of `text` or `items` */
+	union {
+		u64 number;
+		const char *text;
+		const struct field *items;
+	};
+};
+
+/* What samples of one event have in common. It lives as long as the writer does. */
+struct event_label {
+	const char *name;
+	u32 index;    /* counts from 0, with no gaps */
+	bool is_time; /* periods are nanoseconds */
+	bool is_off_cpu;
+};
+
+/* Valid only during the call that receives it. */
+struct sample {
+	u64 time; /* Unix nanoseconds */
+	const struct event_label *event;
+	u64 period;
+	u32 pid, tid, cpu;
+	const char *comm;
+	struct frame leaf;
+
+	enum stack_end stack_end;
+	u32 depth;
+	const struct frame *stack; /* leaf first */
+
+	bool has_datum, has_cgroup, has_fields;
+	struct datum datum;
+	struct datum next_datum; /* what the same instruction accessed on a later run */
+	struct memory_access memory;
+	const char *cgroup;
+	u32 field_count;
+	const struct field *fields;
+};
+
+struct loss {
+	u64 time;
+	const struct event_label *event;
+	u64 count;
+};
+
+/* Whatever takes samples in. Embed it first in a larger struct. */
+struct sink {
+	void (*sample)(struct sink *sink, const struct sample *sample);
+	void (*loss)(struct sink *sink, const struct loss *loss);
+};
+
+/* The words that the output uses, indexed by the enums above. */
+extern const char *const stack_end_names[STACK_BROKEN + 1];
+extern const char *const memory_op_names[MEMORY_OP_STORE + 1];
+extern const char *const memory_source_names[MEMORY_SOURCE_TIMER + 1];
+
+static inline bool is_kernel_address(u64 address)
+{
+	return (s64)address < 0;
+}

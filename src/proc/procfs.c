@@ -1,0 +1,123 @@
+#include "proc/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+
+#include "base/fs.h"
+#include "base/parse.h"
+
+void procfs_list(struct ids *ids, const char *directory)
+{
+	DIR *stream = opendir(directory);
+	const struct dirent *entry;
+	u64 id;
+
+	if (!stream)
+		return;
+	while ((entry = readdir(stream))) {
+		if (parse_u64(entry->d_name, &id))
+			array_push(&ids->all, id);
+	}
+	closedir(stream);
+}
+
+long procfs_status(u32 id, const char *key)
+{
+	AUTO_FREE char *status = fs_read("/proc/%u/status", id);
+	AUTO_FREE char *heading = xasprintf("\n%s:\t", key);
+	char *line = status ? strstr(status, heading) : NULL;
+
+	if (!line)
+		return -1;
+	*strchrnul(line + 1, '\n') = '\0';
+	return strtol(strrchr(line, '\t'), NULL, 10);
+}
+
+/* Columns are numbered as in proc(5). */
+static u64 stat_column(u32 pid, int wanted)
+{
+	AUTO_FREE char *line = fs_read("/proc/%u/stat", pid);
+	/* The name, which is column 2, may hold anything; but the last parenthesis ends it. */
+	const char *next = line ? strrchr(line, ')') : NULL;
+
+	for (int column = 2; next && column < wanted; column++)
+		next = strchr(next + 1, ' ');
+	return next ? strtoull(next, NULL, 10) : 0;
+}
+
+u32 procfs_parent(u32 pid)
+{
+	return stat_column(pid, 4);
+}
+
+u64 procfs_start_time(u32 pid)
+{
+	u64 since_boot = stat_column(pid, 22) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
+
+	return since_boot ? clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot : 0;
+}
+
+static bool has_memory(u32 tid)
+{
+	return fs_read_number(0, "/proc/%u/statm", tid) > 0;
+}
+
+u32 procfs_live_thread(u32 pid)
+{
+	if (has_memory(pid))
+		return pid;
+
+	AUTO_FREE char *directory = xasprintf("/proc/%u/task", pid);
+	struct ids threads = {};
+	u32 found = 0;
+
+	procfs_list(&threads, directory);
+	for (size_t i = 0; i < threads.all.count && !found; i++)
+		found = has_memory(threads.all.items[i]) ? threads.all.items[i] : 0;
+	free(threads.all.items);
+	return found;
+}
+
+bool procfs_is_alive(u32 pid)
+{
+	AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	struct pollfd exited = { .fd = fd, .events = POLLIN };
+
+	return fd >= 0 ? poll(&exited, 1, 0) <= 0 : errno == EMFILE;
+}
+
+bool procfs_parse_mapping(char *line, struct reported_mapping *mapping)
+{
+	char *next;
+
+	mapping->start = strtoul(line, &next, 16);
+	if (*next != '-')
+		return false;
+	mapping->end = strtoul(next + 1, &next, 16);
+	if (strnlen(next, strlen(" rwxp ")) < strlen(" rwxp "))
+		return false;
+	mapping->accessible = strncmp(next, " ---", 4) != 0;
+	mapping->executable = next[3] == 'x';
+	mapping->shared = next[4] == 's';
+	mapping->offset = strtoul(next + strlen(" rwxp"), &next, 16);
+
+	u32 major = strtoul(next, &next, 16);
+
+	if (*next != ':')
+		return false;
+	mapping->device = makedev(major, strtoul(next + 1, &next, 16));
+	mapping->inode = strtoul(next, &next, 10);
+	mapping->path = next + strspn(next, " ");
+	return mapping->start < mapping->end;
+}
+
+bool procfs_read_memory(u32 tid, u64 address, void *buffer, size_t size)
+{
+	struct iovec local = { buffer, size }, remote = { (void *)address, size };
+
+	return process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}

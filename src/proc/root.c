@@ -1,0 +1,72 @@
+#include "proc/root.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+struct root *root_get(struct roots *roots, u32 tid)
+{
+	AUTO_FREE char *path = tid ? xasprintf("/proc/%u/root", tid) : xstrdup("/");
+	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct statx status;
+
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status))
+		return NULL;
+	array_for_each(known, &roots->all) {
+		if ((*known)->mount_id == status.stx_mnt_id && (*known)->inode == status.stx_ino) {
+			(*known)->references++;
+			return *known;
+		}
+	}
+
+	struct root *root = xcalloc(1, sizeof(*root));
+
+	*root = (struct root){ take_fd(&fd), 1, status.stx_mnt_id, status.stx_ino };
+	array_push(&roots->all, root);
+	return root;
+}
+
+void root_put(struct roots *roots, struct root *root)
+{
+	if (!root || --root->references)
+		return;
+	array_for_each(known, &roots->all) {
+		if (*known == root)
+			*known = roots->all.items[--roots->all.count];
+	}
+	close(root->fd);
+	free(root);
+}
+
+int keep_if_regular(int located, struct stat *status)
+{
+	if (located >= 0 && (fstat(located, status) || !S_ISREG(status->st_mode)))
+		close_fd(&located);
+	return located;
+}
+
+int root_locate(const struct root *root, const char *path, int flags, struct stat *status)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+
+	return root ? keep_if_regular((int)syscall(SYS_openat2, root->fd, path, &how, sizeof(how)),
+				      status) :
+		      -1;
+}
+
+int open_located(int located)
+{
+	char path[32];
+
+	if (located < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
+
+	/* O_NONBLOCK, or the owner could hold us up with a lease. */
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	close(located);
+	return fd;
+}

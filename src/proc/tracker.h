@@ -1,0 +1,72 @@
+/*
+ * Processes and their mappings over time. A change is announced as soon as it is read, so that its
+ * file can be opened, and takes effect when the samples reach its time.
+ */
+#pragma once
+
+#include "proc/space.h"
+
+struct process {
+	u32 pid;
+	struct space *space;
+	bool is_complete; /* else /proc has yet to be read */
+	u64 gone_at, recheck_at;
+	struct attachment jit_map;
+};
+
+struct tracker_hooks {
+	bool (*covers)(void *context, u32 pid); /* whether a process is, or may be, a target */
+	void (*read_changes)(void *context);	/* announces whatever the kernel has reported */
+	void *context;
+};
+
+struct pending_change {
+	enum change_kind kind;
+	u32 pid, parent;
+	u64 time, order, gap_end;
+	struct mapping mapping;
+};
+
+struct tracker {
+	struct tracker_hooks hooks;
+	bool follows_forks, keeps_data;
+	struct files files;
+	struct table processes, bystanders;
+
+	ARRAY(struct pending_change) pending;
+	size_t applied;
+	u64 announced, next_time;
+	bool unsorted;
+
+	u64 time;
+	u64 blind_until; /* changes were lost, so no mapping is trusted before this time */
+	u64 gaps, unreadable_processes;
+};
+
+/* Set `hooks`, `follows_forks` and `keeps_data` in a zeroed tracker first. */
+void tracker_init(struct tracker *tracker, size_t max_open_files);
+void tracker_deinit(struct tracker *tracker);
+
+void tracker_announce(struct tracker *tracker, const struct change *change);
+void tracker_apply_pending(struct tracker *tracker);
+
+static inline void tracker_advance(struct tracker *tracker, u64 time)
+{
+	tracker->time = time;
+	if (time >= tracker->next_time)
+		tracker_apply_pending(tracker);
+}
+
+/* Returns the process as it was at the tracker's time. It is valid until the tracker advances. */
+struct process *tracker_process(struct tracker *tracker, u32 pid);
+
+/* Reads /proc again for a process that touched an address which no mapping explains. Rate-limited.
+ */
+void tracker_recheck(struct tracker *tracker, struct process *process);
+
+/* Forgets processes that are gone and files that are unused. `now` is on the samples' clock. */
+void tracker_sweep(struct tracker *tracker, u64 now);
+
+/* For munmap and mremap, of which perf has no record. `new_end` is 0 for munmap. */
+void tracker_remap(struct tracker *tracker, u32 pid, u64 start, u64 end, u64 new_start,
+		   u64 new_end);

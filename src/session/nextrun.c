@@ -1,0 +1,75 @@
+#include "session/nextrun.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+
+#define PATIENCE_NS NS_PER_MS
+#define WINDOW_NS (100 * NS_PER_MS)
+#define BUDGET_NS (10 * NS_PER_MS)
+/* An instruction that few samples land on is unlikely to run again while we wait. */
+#define MIN_LOST_ADDRESSES 4
+#define FIRST_SHOTS 4
+
+static bool has_time(struct next_runs *runs, u64 now)
+{
+	if (now - runs->window_start > WINDOW_NS) {
+		runs->window_start = now;
+		runs->spent_ns = 0;
+	}
+	return runs->spent_ns < BUDGET_NS;
+}
+
+static void complain_once(struct next_runs *runs, int error)
+{
+	if (error == ESRCH || runs->has_complained)
+		return;
+	runs->has_complained = true;
+	log_note("carrying on without next_addr: %s",
+		 error == ENOSPC ? "the target has no free debug register" : strerror(error));
+}
+
+static void refill(struct next_runs *runs, struct next_run_pool *pool,
+		   const struct next_run_request *request)
+{
+	u64 shots[MAX_SHOTS][REGISTER_WORDS], began = clock_ns(CLOCK_MONOTONIC);
+
+	/* Each shot costs the target a trap, so ask for about as many as the last batch used. */
+	pool->asked = MIN(MAX(pool->used == pool->asked ? 2 * pool->used : pool->used, FIRST_SHOTS),
+			  MAX_SHOTS);
+
+	int count = oneshot_catch(pool->tid, pool->ip, pool->asked, PATIENCE_NS, shots);
+
+	if (count < 0)
+		complain_once(runs, errno);
+	pool->count = MAX(count, 0);
+	pool->used = 0;
+	pool->caught_at = request->now;
+	for (u32 i = 0; i < pool->count; i++)
+		pool->addresses[i] = timer_upcoming_address(request->access, shots[i],
+							    request->thread_pointer, request->op);
+	runs->spent_ns += MIN(clock_ns(CLOCK_MONOTONIC) - began, 2 * PATIENCE_NS);
+}
+
+u64 next_runs_take(struct next_runs *runs, const struct next_run_request *request)
+{
+	u64 ip = request->access->ip;
+	struct next_run_pool *pool =
+		&runs->pools[hash_bytes(&ip, sizeof(ip), request->tid * 4 + request->op) %
+			     NEXT_RUN_POOLS];
+
+	if (++request->access->paths->lost_addresses < MIN_LOST_ADDRESSES)
+		return 0;
+	if (pool->tid != request->tid || pool->ip != ip || pool->op != request->op)
+		*pool = (struct next_run_pool){ .tid = request->tid, .op = request->op, .ip = ip };
+
+	/* Only a run that came after the sample will do. */
+	bool is_stale = pool->caught_at < request->time;
+
+	if (is_stale || (pool->count && pool->used == pool->count)) {
+		if (!has_time(runs, request->now))
+			return 0;
+		refill(runs, pool, request);
+	}
+	return pool->used < pool->count ? pool->addresses[pool->used++] : 0;
+}

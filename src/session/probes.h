@@ -1,0 +1,10 @@
+/* Finds the functions that probes name, and attaches whatever is attached once for all CPUs. */
+#pragma once
+
+#include "capture/sources.h"
+#include "proc/target.h"
+
+/* Completes the attributes of each uprobe and kprobe. */
+int probes_resolve(struct event_list *events, const struct target *target);
+
+int probes_attach(struct sources *sources, const struct target *target);

@@ -1,0 +1,168 @@
+#include "session/sampler.h"
+
+#include "base/log.h"
+
+/* A line must reach its reader within 200 ms, and the first one much sooner. */
+#define DRAIN_EVERY_NS (100 * NS_PER_MS)
+#define FIRST_DRAIN_NS (5 * NS_PER_MS)
+#define SWEEP_EVERY_NS NS_PER_SEC
+#define MAX_HELD_FILES 4096
+
+static u64 page_align(u64 address)
+{
+	return roundup(address, (u64)getpagesize());
+}
+
+static void on_record(void *context, const struct record *record)
+{
+	struct sampler *sampler = context;
+	/* Records can be a moment out of order where one program interrupted another. */
+	u64 time = sampler->run.capture.reached;
+	struct sample sample;
+
+	tracker_advance(&sampler->tracker, time);
+	if (record->kind == RECORD_REMAP) {
+		const struct remap_payload *remap = (const void *)(record + 1);
+
+		tracker_remap(&sampler->tracker, record->pid, remap->start,
+			      page_align(remap->start + remap->length), remap->new_start,
+			      page_align(remap->new_start + remap->new_length));
+	} else if (resolver_resolve(&sampler->resolver, record, &sample)) {
+		sample.time = time + sampler->wall_offset;
+		sampler->sink->sample(sampler->sink, &sample);
+	}
+}
+
+static void on_loss(void *context, u32 event, u64 count)
+{
+	struct sampler *sampler = context;
+
+	sampler->resolver.tallies[event].lost += count;
+	sampler->sink->loss(sampler->sink,
+			    &(struct loss){ sampler->run.capture.reached + sampler->wall_offset,
+					    &sampler->resolver.labels[event], count });
+}
+
+static void on_change(void *context, const struct change *change)
+{
+	struct sampler *sampler = context;
+
+	/* This can be called in the middle of a sample, whose kernel frames must stay. */
+	sampler->kernel_code_changed |= change->kind == CHANGE_KERNEL_CODE;
+	tracker_announce(&sampler->tracker, change);
+}
+
+static bool covers(void *context, u32 pid)
+{
+	return target_covers(&((struct sampler *)context)->run.target, pid);
+}
+
+static void read_changes(void *context)
+{
+	capture_read_changes(&((struct sampler *)context)->run.capture);
+}
+
+/* Now, while they are alive. Whatever changes from here on is reported, as the events are open. */
+static void read_existing_processes(struct sampler *sampler)
+{
+	struct ids pids = {};
+
+	target_list_processes(&sampler->run.target, &pids);
+	array_for_each(pid, &pids.all) {
+		read_changes(sampler);
+		tracker_advance(&sampler->tracker, run_now(&sampler->run));
+		tracker_process(&sampler->tracker, *pid);
+	}
+	free(pids.all.items);
+}
+
+static void announce_timer_method(const struct event_list *events)
+{
+	array_for_each(event, &events->events) {
+		if (event->memory_source != MEMORY_SOURCE_TIMER)
+			continue;
+		log_note(
+			"%s samples on the timer%s: it shows the accesses that time goes to, with no cache level or latency",
+			event->name,
+			events->options.memory_choice == MEMORY_TIMER ?
+				"" :
+				", as this machine has no PEBS or IBS");
+		return;
+	}
+}
+
+int sampler_open(struct sampler *sampler, const struct run_options *options,
+		 const struct resolver_options *naming, struct sink *sink)
+{
+	const struct capture_handlers handlers = {
+		.record = on_record, .loss = on_loss, .change = on_change, .context = sampler
+	};
+	struct run *run = &sampler->run;
+	struct resolver_options resolving = *naming;
+
+	if (run_open(run, options, &handlers))
+		return -1;
+	resolving.cgroups = run->target.mode == FILTER_CGROUPS || run->target.mode == FILTER_ALL;
+	sampler->sink = sink;
+	sampler->tracker = (struct tracker){ .hooks = { covers, read_changes, sampler },
+					     .follows_forks = run->target.follows_children ||
+							      resolving.cgroups,
+					     .keeps_data = event_list_has_addresses(&run->events) };
+	tracker_init(&sampler->tracker,
+		     MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES));
+	resolver_init(&sampler->resolver, &run->events, &run->capture.program, &sampler->tracker,
+		      &resolving);
+	sampler->is_open = true;
+	read_existing_processes(sampler);
+	announce_timer_method(&run->events);
+	sampler->wall_offset = (s64)(clock_ns(CLOCK_REALTIME) - run_now(run));
+	return 0;
+}
+
+bool sampler_step(struct sampler *sampler)
+{
+	struct capture *capture = &sampler->run.capture;
+
+	if (!run_wait(&sampler->run, sampler->next_drain))
+		return false;
+
+	u64 now = run_now(&sampler->run), age = now - capture->program.control->started_at;
+
+	if (sampler->kernel_code_changed)
+		kernel_names_forget_loadable(&sampler->resolver.kernel);
+	sampler->kernel_code_changed = false;
+
+	u64 wanted = capture_drain(capture);
+
+	sampler->next_drain = MIN(wanted, now + MIN(MAX(age, FIRST_DRAIN_NS), DRAIN_EVERY_NS));
+	tracker_advance(&sampler->tracker, capture->reached);
+	if (now >= sampler->next_sweep) {
+		sampler->next_sweep = now + SWEEP_EVERY_NS;
+		tracker_sweep(&sampler->tracker, now);
+	}
+	return true;
+}
+
+bool sampler_is_caught_up(const struct sampler *sampler)
+{
+	return sampler->next_drain != 0;
+}
+
+int sampler_finish(struct sampler *sampler)
+{
+	const struct program *program = &sampler->run.capture.program;
+	int status = run_finish(&sampler->run);
+
+	sampler->elapsed = program->control->until - program->control->started_at;
+	sampler->skipped_runs = program_misses(program);
+	return status;
+}
+
+void sampler_deinit(struct sampler *sampler)
+{
+	if (sampler->is_open) {
+		tracker_deinit(&sampler->tracker);
+		resolver_deinit(&sampler->resolver);
+	}
+	run_deinit(&sampler->run);
+}

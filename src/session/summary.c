@@ -1,0 +1,241 @@
+#include "session/summary.h"
+
+#include "base/log.h"
+#include "format/json.h"
+
+/* One event's figures, or the sum of them all. */
+struct figures {
+	u64 samples, ring_full, unwritten, throttled, bypassed;
+};
+
+static struct figures figures_of(const struct sampler *sampler, size_t first, size_t end)
+{
+	struct figures sum = {};
+
+	for (size_t i = first; i < end; i++) {
+		const struct event_tally *tally = &sampler->resolver.tallies[i];
+		const struct source_totals *totals = &sampler->run.capture.sources.totals[i];
+
+		sum.samples += tally->samples;
+		sum.ring_full += tally->lost;
+		sum.unwritten += tally->unwritten;
+		sum.throttled += totals->throttled;
+		sum.bypassed += totals->bypassed;
+	}
+	return sum;
+}
+
+static double percent(u64 part, u64 whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* An event that was never short of a counter ran all the time. */
+static double running_share(const struct source_totals *totals)
+{
+	return totals->time_enabled ? percent(totals->time_running, totals->time_enabled) / 100 : 1;
+}
+
+static u64 sum_of(const u64 *counts, size_t count)
+{
+	u64 sum = 0;
+
+	while (count--)
+		sum += counts[count];
+	return sum;
+}
+
+static void print_headline(const struct sampler *sampler, const struct figures *all)
+{
+	const u64 *ends = sampler->resolver.stack_ends, stacks = sum_of(ends, STACK_BROKEN + 1);
+	struct buffer line = {};
+
+	buffer_printf(&line, "%lu sample%s in %.2f s, %lu lost", all->samples,
+		      all->samples == 1 ? "" : "s", (double)sampler->elapsed / NS_PER_SEC,
+		      all->ring_full + all->unwritten);
+	if (stacks)
+		buffer_printf(&line, "; %.1f%% of stacks whole",
+			      ends[STACK_ROOT] == stacks ?
+				      100 :
+				      MIN(percent(ends[STACK_ROOT], stacks), 99.9));
+	if (ends[STACK_ROOT] < stacks)
+		buffer_printf(&line, " (%lu truncated, %lu broken)", ends[STACK_TRUNCATED],
+			      ends[STACK_BROKEN]);
+	log_note("%s", buffer_text(&line));
+	free(line.data);
+}
+
+static void print_losses(const struct sampler *sampler, const struct figures *all)
+{
+	if (all->ring_full)
+		log_note(
+			"%lu were lost to full buffers: read the output faster, sample less (-F, -c), or raise --buffer",
+			all->ring_full);
+	if (all->unwritten)
+		log_note("%lu were lost because the output could not be written", all->unwritten);
+	if (all->bypassed)
+		log_note(
+			"%lu hardware records, of any process, bypassed the filter and were dropped",
+			all->bypassed);
+	if (sampler->skipped_runs)
+		log_note(
+			"the kernel skipped %lu hits, of any process, that came while a BPF program was running on their CPU",
+			sampler->skipped_runs);
+	if (sampler->tracker.gaps)
+		log_note(
+			"mappings were read again %lu times after their records were missed; samples in those gaps have no names",
+			sampler->tracker.gaps);
+}
+
+static void print_timer_figures(const char *name, const struct event_tally *tally)
+{
+	u64 ticks = sum_of(tally->verdicts, ARRAY_SIZE(tally->verdicts)),
+	    accesses = tally->verdicts[TIMER_ACCESS];
+
+	if (ticks)
+		log_note(
+			"%s: %.0f%% of the time went to these accesses (%.0f%% with addr, %.0f%% with next_addr); not attributed: %.0f%% in the kernel, %.0f%% uncertain",
+			name, percent(accesses, ticks), percent(tally->with_address, accesses),
+			percent(tally->with_next_address, accesses),
+			percent(tally->verdicts[TIMER_IN_KERNEL], ticks),
+			percent(tally->verdicts[TIMER_UNCERTAIN], ticks));
+}
+
+static void print_event(const struct sampler *sampler, size_t index)
+{
+	const struct event *event = &sampler->run.events.events.items[index];
+	const struct source_totals *totals = &sampler->run.capture.sources.totals[index];
+
+	if (totals->throttled)
+		log_note(
+			"%s: the kernel throttled it %lu times, so it is undercounted; sample it less often",
+			event->name, totals->throttled);
+	if (running_share(totals) < 0.995)
+		log_note("%s: multiplexed, so it was sampled only %.0f%% of the time", event->name,
+			 100 * running_share(totals));
+	print_timer_figures(event->name, &sampler->resolver.tallies[index]);
+}
+
+static bool has_children(const struct target *target)
+{
+	struct ids pids = {};
+	bool found = false;
+
+	procfs_list(&pids, "/proc");
+	for (size_t i = 0; i < pids.all.count && !found; i++) {
+		u32 parent = procfs_parent(pids.all.items[i]);
+
+		array_for_each(task, &target->tasks)
+			found |= parent == task->pid && pids.all.items[i] != (u32)getpid();
+	}
+	free(pids.all.items);
+	return found;
+}
+
+static void explain_few_samples(const struct sampler *sampler, u64 records)
+{
+	const struct target *target = &sampler->run.target;
+	const struct event *first = sampler->run.events.events.items;
+	bool is_nearly_idle = first->kind == EVENT_CLOCK &&
+			      records * 50 * NS_PER_SEC <= first->frequency * sampler->elapsed;
+
+	if ((!records || is_nearly_idle) && target->mode == FILTER_PROCESSES &&
+	    !target->follows_children && has_children(target))
+		log_note(
+			"hint: the target did little or nothing itself, but it has children; add --children, or use --cgroup");
+	else if (records)
+		return;
+	else if (first->kind != EVENT_CLOCK && first->kind != EVENT_HARDWARE)
+		log_note("no samples: the target did not cause %s during the run",
+			 sampler->run.events.events.count > 1 ? "these events" : first->name);
+	else if (first->frequency && first->frequency * sampler->elapsed < 10 * NS_PER_SEC)
+		log_note("no samples: the run was too short for %lu Hz; raise -F",
+			 first->frequency);
+	else
+		log_note("no samples: the target was idle; '-e off-cpu -g' shows where it waits");
+}
+
+static void print_unreadable(const struct sampler *sampler)
+{
+	if (sampler->tracker.unreadable_processes)
+		log_note(
+			"not permitted to read the mappings of %lu processes, so their user frames have no names: add CAP_SYS_PTRACE, or use sudo",
+			sampler->tracker.unreadable_processes);
+	if (sampler->resolver.code.unreadable_files)
+		log_note(
+			"%lu mapped files, such as %s, could not be opened, so their frames have no names%s",
+			sampler->resolver.code.unreadable_files,
+			sampler->resolver.code.first_unreadable,
+			geteuid() ? ": add CAP_SYS_PTRACE and CAP_CHECKPOINT_RESTORE, or use sudo" :
+				    ": they were gone or rewritten");
+}
+
+void summary_print(const struct sampler *sampler)
+{
+	size_t count = sampler->run.events.events.count;
+	struct figures all = figures_of(sampler, 0, count);
+	u64 records = all.samples + all.ring_full + all.unwritten;
+
+	print_headline(sampler, &all);
+	print_losses(sampler, &all);
+	for (size_t i = 0; i < count; i++) {
+		print_event(sampler, i);
+		records += sum_of(sampler->resolver.tallies[i].verdicts + TIMER_NO_ACCESS,
+				  TIMER_IN_KERNEL);
+	}
+	print_unreadable(sampler);
+	hints_print(&sampler->resolver.hints);
+	explain_few_samples(sampler, records);
+}
+
+static void add_figures(struct buffer *out, struct figures figures)
+{
+	buffer_printf(
+		out,
+		"\"samples\":%lu,\"lost\":%lu,\"lost_by_cause\":{\"buffer_full\":%lu,\"unwritten\":%lu},\"throttled\":%lu,\"bypassed\":%lu",
+		figures.samples, figures.ring_full + figures.unwritten, figures.ring_full,
+		figures.unwritten, figures.throttled, figures.bypassed);
+}
+
+static void add_event(const struct sampler *sampler, struct buffer *out, size_t index)
+{
+	const struct event *event = &sampler->run.events.events.items[index];
+	const u64 *verdicts = sampler->resolver.tallies[index].verdicts;
+
+	buffer_add_text(out, index ? ",{\"event\":" : "{\"event\":");
+	json_add_string(out, event->name);
+	buffer_add_char(out, ',');
+	add_figures(out, figures_of(sampler, index, index + 1));
+	buffer_printf(out, ",\"running_share\":%.4f",
+		      running_share(&sampler->run.capture.sources.totals[index]));
+	if (event->memory_source == MEMORY_SOURCE_TIMER)
+		buffer_printf(
+			out,
+			",\"not_attributed\":{\"kernel\":%lu,\"uncertain\":%lu,\"other_instructions\":%lu}",
+			verdicts[TIMER_IN_KERNEL], verdicts[TIMER_UNCERTAIN],
+			verdicts[TIMER_NO_ACCESS]);
+	buffer_add_char(out, '}');
+}
+
+void summary_add_json(const struct sampler *sampler, struct buffer *out)
+{
+	size_t count = sampler->run.events.events.count;
+	const u64 *ends = sampler->resolver.stack_ends;
+
+	buffer_add_char(out, '{');
+	add_figures(out, figures_of(sampler, 0, count));
+	buffer_add_text(out, ",\"duration\":");
+	buffer_add_seconds(out, sampler->elapsed);
+	buffer_printf(
+		out,
+		",\"skipped\":%lu,\"mapping_gaps\":%lu,\"unreadable_files\":%lu,\"unreadable_processes\":%lu",
+		sampler->skipped_runs, sampler->tracker.gaps,
+		sampler->resolver.code.unreadable_files, sampler->tracker.unreadable_processes);
+	if (sampler->resolver.options.stack_mode)
+		buffer_printf(out, ",\"stacks\":{\"root\":%lu,\"truncated\":%lu,\"broken\":%lu}",
+			      ends[STACK_ROOT], ends[STACK_TRUNCATED], ends[STACK_BROKEN]);
+	buffer_add_text(out, ",\"events\":[");
+	for (size_t i = 0; i < count; i++)
+		add_event(sampler, out, i);
+	buffer_add_text(out, "]}\n");
+}

@@ -1,0 +1,236 @@
+#include "symbol/code.h"
+
+#include "proc/procfs.h"
+#include "symbol/jit.h"
+
+#define COMPARED_BYTES 64
+/* A binary's pieces are neighbours: headers, text, constants, RELRO, data and their gaps. */
+#define MAX_PIECES 8
+/* Text that was moved onto huge pages may be aligned this far from the rest of its file. */
+#define MAX_SEGMENT_GAP (2 * MIB)
+
+void code_index_deinit(struct code_index *index)
+{
+	image_destroy(index->vdso);
+	site_deinit(&index->anonymous);
+	site_deinit(&index->unmapped);
+	free(index->first_unreadable);
+}
+
+static int open_file(const struct code_reader *reader, const struct mapping *mapping)
+{
+	return file_open(&reader->index->tracker->files, mapping->file,
+			 &(struct file_view){ reader->tid, mapping->start, mapping->end });
+}
+
+struct image *code_image(struct code_reader *reader, const struct mapping *mapping)
+{
+	struct code_index *index = reader->index;
+	struct file *file = mapping->file;
+
+	if (!file->image.data) {
+		AUTO_CLOSE int fd = open_file(reader, mapping);
+		const struct root *own_root = index->tracker->files.own_root;
+		const struct debug_search search = {
+			{ file->root, file->root == own_root ? NULL : own_root }, file->path
+		};
+
+		file->image = (struct attachment){ image_create(fd, &search, &index->options),
+						   image_destroy };
+		if (fd < 0 && mapping->executable && !index->unreadable_files++)
+			index->first_unreadable = xstrdup(file->path);
+	}
+	return file->image.data;
+}
+
+bool code_read_file(struct code_reader *reader, const struct mapping *mapping, u64 file_offset,
+		    void *buffer, size_t size)
+{
+	AUTO_CLOSE int fd = open_file(reader, mapping);
+
+	return fd >= 0 && pread(fd, buffer, size, (off_t)file_offset) == (ssize_t)size;
+}
+
+bool code_read(struct code_reader *reader, u64 address, void *buffer, size_t size)
+{
+	const struct mapping *mapping = space_find(reader->process->space, address);
+
+	if (mapping && mapping->kind == MAPPING_FILE)
+		return code_read_file(reader, mapping, address - mapping->start + mapping->offset,
+				      buffer, size);
+	return procfs_read_memory(reader->tid, address, buffer, size);
+}
+
+static bool holds_address(struct code_reader *reader, const struct mapping *text, u64 address,
+			  u64 *in_file)
+{
+	const struct image *image = code_image(reader, text);
+
+	array_for_each(segment, &image->segments) {
+		*in_file = address -
+			   (text->start - text->offset + segment->p_offset - segment->p_vaddr);
+		if (segment->p_flags & PF_X && image_segment_at(image, *in_file))
+			return true;
+	}
+	return false;
+}
+
+/* Only the nearest text on each side can be that of the binary. */
+const struct mapping *code_find_binary(struct code_reader *reader, u64 address, u64 *in_file)
+{
+	const struct space *space = reader->process->space;
+	size_t here = space_search(space, address);
+
+	for (int direction = -1; space && direction <= 1; direction += 2) {
+		for (size_t step = direction < 0, at;
+		     step < MAX_PIECES && (at = here + step * direction) < space->mappings.count;
+		     step++) {
+			const struct mapping *text = &space->mappings.items[at];
+
+			if (!text->executable || text->kind != MAPPING_FILE)
+				continue;
+			if (holds_address(reader, text, address, in_file))
+				return text;
+			break;
+		}
+	}
+	return NULL;
+}
+
+bool code_read_constant(struct code_reader *reader, u64 address, char *text, size_t size)
+{
+	u64 in_file;
+	const struct mapping *binary = code_find_binary(reader, address, &in_file);
+	const GElf_Phdr *segment =
+		binary ? image_segment_at(code_image(reader, binary), in_file) : NULL;
+
+	if (!segment || segment->p_flags & PF_W || in_file - segment->p_vaddr >= segment->p_filesz)
+		return false;
+	size = MIN(size, segment->p_vaddr + segment->p_filesz - in_file);
+	return code_read_file(reader, binary, in_file - segment->p_vaddr + segment->p_offset, text,
+			      size) &&
+	       memchr(text, '\0', size);
+}
+
+/* Makes `anonymous` a mapping of `source`'s file, if the code at `address` is that file's. */
+static bool adopt_if_copy(struct code_reader *reader, struct mapping *anonymous, u64 address,
+			  const struct mapping *source, u64 file_offset)
+{
+	u8 in_memory[COMPARED_BYTES], in_file[COMPARED_BYTES];
+	u64 back = MIN(address - anonymous->start, COMPARED_BYTES / 2);
+	struct file *file = source->file;
+
+	if (!image_code_at_offset(code_image(reader, source), file_offset) ||
+	    !procfs_read_memory(reader->tid, address - back, in_memory, sizeof(in_memory)) ||
+	    !code_read_file(reader, source, file_offset - back, in_file, sizeof(in_file)) ||
+	    memcmp(in_memory, in_file, sizeof(in_file)) != 0)
+		return false;
+	file_put(anonymous->file);
+	anonymous->file = file_ref(file);
+	anonymous->kind = MAPPING_FILE;
+	anonymous->offset = file_offset - (address - anonymous->start);
+	return true;
+}
+
+/* A neighbouring piece of a binary tells where the binary was loaded, and so what belongs at
+ * `address`. */
+static bool adopt_from_neighbour(struct code_reader *reader, struct mapping *anonymous, u64 address,
+				 const struct mapping *neighbour)
+{
+	u64 gap = neighbour < anonymous ? anonymous->start - neighbour->end :
+					  neighbour->start - anonymous->end;
+
+	if (neighbour->kind != MAPPING_FILE || gap > MAX_SEGMENT_GAP)
+		return false;
+
+	const struct image *image = code_image(reader, neighbour);
+
+	array_for_each(piece, &image->segments) {
+		u64 bias = neighbour->start - neighbour->offset + piece->p_offset - piece->p_vaddr;
+		const GElf_Phdr *text = image_segment_at(image, address - bias);
+
+		if (text && adopt_if_copy(reader, anonymous, address, neighbour,
+					  address - bias - text->p_vaddr + text->p_offset))
+			return true;
+	}
+	return false;
+}
+
+static void look_for_moved_text(struct code_reader *reader, struct mapping *mapping, u64 address)
+{
+	const struct space *space = reader->process->space;
+
+	mapping->checked_for_moved_text = true;
+	if (mapping->file && adopt_if_copy(reader, mapping, address, mapping,
+					   address - mapping->start + mapping->offset))
+		return;
+	if (mapping > space->mappings.items &&
+	    adopt_from_neighbour(reader, mapping, address, mapping - 1))
+		return;
+	if (mapping + 1 < space->mappings.items + space->mappings.count)
+		adopt_from_neighbour(reader, mapping, address, mapping + 1);
+}
+
+/* The file is read at most once for each batch of samples, and never in the middle of a sample. */
+static struct jit_map *fresh_jit_map(struct code_reader *reader)
+{
+	struct tracker *tracker = reader->index->tracker;
+	struct attachment *attached = &reader->process->jit_map;
+
+	if (!attached->data)
+		*attached = (struct attachment){
+			jit_map_create(&tracker->files.roots, reader->process->pid,
+				       procfs_live_thread(reader->process->pid) ?: reader->tid),
+			jit_map_destroy
+		};
+
+	struct jit_map *map = attached->data;
+
+	if (tracker->time > map->checked_at) {
+		map->checked_at =
+			MAX(clock_ns(CLOCK_MONOTONIC) + reader->index->clock_offset, tracker->time);
+		jit_map_refresh(map);
+	}
+	return map;
+}
+
+bool code_has_jit_map(struct code_reader *reader)
+{
+	return fresh_jit_map(reader)->was_found;
+}
+
+static struct site *vdso_site(struct code_index *index, const struct mapping *mapping, u64 address,
+			      bool is_return)
+{
+	if (!index->vdso)
+		index->vdso = image_create_vdso(&index->options);
+	return image_site(index->vdso, address - mapping->start, is_return);
+}
+
+struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_return)
+{
+	struct mapping *mapping = space_find(reader->process->space, address - is_return);
+
+	if (!mapping || !mapping->executable)
+		return NULL;
+	reader->mapping = mapping;
+	/* A 32-bit process has another vDSO than ours. */
+	if (mapping->kind == MAPPING_VDSO && address > UINT32_MAX)
+		return vdso_site(reader->index, mapping, address, is_return);
+	if (!mapping->checked_for_moved_text &&
+	    !(mapping->kind == MAPPING_FILE && code_image(reader, mapping)->elf))
+		look_for_moved_text(reader, mapping, address - is_return);
+
+	struct image *image = mapping->kind == MAPPING_FILE ? code_image(reader, mapping) : NULL;
+	/* Some JIT compilers write their code to a memfd. */
+	struct site *site = image && image->elf ?
+				    NULL :
+				    jit_map_find(fresh_jit_map(reader), address - is_return);
+
+	if (site || image)
+		return site  ?:
+			       image_site(image, address - mapping->start + mapping->offset,
+					  is_return);
+	reader->index->anonymous.place.dso = "[anon]";
+	return &reader->index->anonymous;
+}

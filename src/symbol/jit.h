@@ -1,0 +1,35 @@
+/* The names that a JIT compiler lists in /tmp/perf-PID.map, read as the file grows. */
+#pragma once
+
+#include "proc/root.h"
+#include "symbol/site.h"
+
+#define MAX_JIT_MAP_BYTES (1024 * MIB)
+#define MAX_JIT_LINE (16 * KIB)
+
+struct jit_map {
+	struct roots *roots;
+	struct root *root;
+	char *path;
+	uid_t owner;
+	u64 process_start;
+
+	void *entries; /* a tsearch() tree of ranges that do not overlap */
+	bool was_found;
+	u64 checked_at;
+	off_t offset;
+	u64 tail_hash; /* of the bytes just before `offset`, to notice a file that was written anew
+			*/
+};
+
+/* `tid` is a live thread of the process. */
+struct jit_map *jit_map_create(struct roots *roots, u32 pid, u32 tid);
+void jit_map_destroy(void *map);
+
+/* Reads what was added. Sites that were returned earlier may be freed. */
+void jit_map_refresh(struct jit_map *map);
+
+/* Takes one "START SIZE NAME" line. It replaces the entries that it overlaps. */
+void jit_map_add_line(struct jit_map *map, const char *line);
+
+struct site *jit_map_find(const struct jit_map *map, u64 address);

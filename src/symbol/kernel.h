@@ -1,0 +1,18 @@
+/* Names for addresses in the kernel, its modules and BPF programs. */
+#pragma once
+
+#include "base/table.h"
+#include "model/sample.h"
+
+struct kernel_names {
+	/* Returns "name+0x10/0x40 [module]", as the kernel prints an address; or NULL. */
+	const char *(*look_up)(void *context, u64 address);
+	void *context;
+	struct table core, loadable;
+};
+
+struct place *kernel_place(struct kernel_names *names, u64 address, bool is_return);
+
+/* Call it when modules or BPF programs may have come or gone. */
+void kernel_names_forget_loadable(struct kernel_names *names);
+void kernel_names_deinit(struct kernel_names *names);

@@ -1,0 +1,28 @@
+/* From a captured stack to the user frames in it. */
+#pragma once
+
+#include "bpf/records.h"
+#include "symbol/code.h"
+
+/* Frames, leaf first, with inlined ones expanded. Zeroed, with a `limit`, it is empty. */
+struct frames {
+	ARRAY(struct frame) all;
+	size_t real_count, limit; /* inlined frames do not count towards the limit */
+};
+
+/* Returns false, and adds nothing, at the limit. */
+static inline bool frames_add(struct frames *frames, u64 ip, struct place *place)
+{
+	if (frames->real_count == frames->limit)
+		return false;
+	frames->real_count++;
+	for (; place; place = place->inlined_into)
+		array_push(&frames->all, (struct frame){ ip, place, place->inlined_into != NULL });
+	return true;
+}
+
+/* Both append to `frames`, and say why they stopped. */
+enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
+				   struct frames *frames);
+enum stack_end unwind_walked_stack(struct code_reader *reader, const struct stack_capture *capture,
+				   struct frames *frames);
