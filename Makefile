@@ -2,26 +2,29 @@
 VERSION := 0.1.0
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(shell command -v bpftool || echo /usr/sbin/bpftool)
+# Ubuntu's bpftool on the PATH is a wrapper that wants a package for the running kernel.
+BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
 CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
-PYTEST ?= /usr/bin/python3 -m pytest
+# The distribution's own, which has the packages that tools/setup.sh installs.
+PYTHON ?= /usr/bin/python3
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 aarch64)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-missing-field-initializers
-SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTGPROF_VERSION='"$(VERSION)"' \
-	-Isrc -iquote . -isystem $(BUILD)/generated $(WARNINGS)
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -iquote . -isystem $(BUILD)/generated $(WARNINGS)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -Ivmlinux \
 	-Wno-sign-compare -Wno-missing-field-initializers -D__TARGET_ARCH_$(if $(filter x86_64,$(ARCH)),x86,arm64) \
 	-idirafter /usr/include/$(shell gcc -print-multiarch)
-LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lpfm -ltraceevent -lpthread -lm \
+LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lpfm -ltraceevent -lncursesw -ltinfo -lpthread -lm \
 	$(if $(filter x86_64,$(ARCH)),-lZydis)
 
 SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/%,$(OBJECTS))
-GENERATED := $(BUILD)/generated/tgprof.skel.h $(BUILD)/generated/syscall_numbers.h
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+GENERATED := $(BUILD)/generated/tgprof.skel.h $(BUILD)/generated/syscall_numbers.h \
+	$(BUILD)/generated/version.h
 
 ifeq ($(V),1)
 step =
@@ -29,7 +32,7 @@ else
 step = @printf '  %-8s %s\n' $(1) $@;
 endif
 
-.PHONY: all clean
+.PHONY: all bench clean demo lint test test-vm
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tgprof
@@ -40,6 +43,10 @@ $(BUILD)/tgprof: $(OBJECTS)
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(call step,CC) $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+# The assembler embeds these, so the compiler's list of dependencies lacks them.
+$(BUILD)/src/format/assets.o: $(wildcard src/format/assets/*)
+$(BUILD)/src/format/assets.o: override CFLAGS += -fno-lto
 
 $(BUILD)/generated/tgprof.bpf.o: bpf/tgprof.bpf.c $(wildcard bpf/*.h vmlinux/*.h)
 	@mkdir -p $(@D)
@@ -54,7 +61,32 @@ $(BUILD)/generated/syscall_numbers.h:
 	$(call step,GENERATE) $(CC) -E -dM -include asm/unistd.h - < /dev/null | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) .*/{ "\1", __NR_\1 },/p' > $@
 
+$(BUILD)/generated/version.h: Makefile
+	@mkdir -p $(@D)
+	$(call step,GENERATE) echo '#define TGPROF_VERSION "$(VERSION)"' > $@
+
+$(BUILD)/unit-tests: $(UNIT_SOURCES:%.c=$(BUILD)/%.o) $(LIBRARY_OBJECTS)
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(BUILD)/demo: tools/demo.c
+	$(call step,CC) $(CC) $(SOURCE_FLAGS) -O2 -g -pthread -o $@ $<
+
+demo: $(BUILD)/tgprof $(BUILD)/demo
+
+test: $(BUILD)/tgprof $(BUILD)/unit-tests
+	$(BUILD)/unit-tests
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q tests --ignore=tests/guest $(TESTS)
+
+test-vm: $(BUILD)/tgprof
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/guest $(TESTS)
+
+bench: $(BUILD)/tgprof
+	BUILD=$(BUILD) $(PYTHON) tools/bench.py $(ROWS)
+
+lint: $(GENERATED)
+	SOURCE_FLAGS="$(SOURCE_FLAGS)" BPF_FLAGS="$(BPF_FLAGS)" tools/lint.sh
+
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d)
+-include $(wildcard $(BUILD)/*/*/*.d)

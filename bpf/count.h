@@ -43,7 +43,12 @@ static __always_inline void advance_counts(struct cpu_counts *counts, __u32 cpu,
 {
 	for (__u32 slot = 0; slot <= settings.counter_count && slot <= MAX_COUNTERS; slot++) {
 		__u64 value = read_slot(cpu, slot, now, counts->last[slot]);
-		__u64 difference = (value - counts->last[slot]) & credit;
+		__s64 change = (__s64)(value - counts->last[slot]), fell = change >> 63;
+
+		/* A counter starts again from 0 when its CPU has been offline. */
+		barrier_var(fell);
+
+		__u64 difference = change & ~fell & credit;
 
 		counts->last[slot] = value;
 		counts->total[slot] += difference;

@@ -37,10 +37,33 @@ static char *spell_control(char *out, u32 code, enum escape_style style)
 {
 	static const char digits[] = "0123456789abcdef";
 
-	out = stpcpy(out, style == ESCAPE_JSON ? "\\u00" : "\\x");
+	out = stpcpy(out, style <= ESCAPE_SCRIPT ? "\\u00" : "\\x");
 	*out++ = digits[code >> 4];
 	*out++ = digits[code & 15];
 	return out;
+}
+
+/* Whether a printable ASCII character is special in any style. */
+static bool is_markup(u32 code)
+{
+	return code == '"' || code == '\\' || code == '<' || code == '>' || code == '&';
+}
+
+static char *spell_markup(char *out, char character, enum escape_style style)
+{
+	bool is_quoting = character == '"' || character == '\\';
+
+	if (style == ESCAPE_XML && character != '\\')
+		return stpcpy(out, character == '"' ? "&quot;" :
+				   character == '&' ? "&amp;" :
+				   character == '<' ? "&lt;" :
+						      "&gt;");
+	if (style == ESCAPE_SCRIPT && !is_quoting)
+		return spell_control(out, character, style);
+	if (style <= ESCAPE_SCRIPT && is_quoting)
+		*out++ = '\\';
+	*out = character;
+	return out + 1;
 }
 
 char *escape(char *out, const char *text, size_t length, enum escape_style style)
@@ -48,7 +71,7 @@ char *escape(char *out, const char *text, size_t length, enum escape_style style
 	const u8 *next = (const u8 *)text, *end = next + length;
 
 	while (next < end) {
-		if (*next >= ' ' && *next < 0x7f && *next != '"' && *next != '\\') {
+		if (*next >= ' ' && *next < 0x7f && !is_markup(*next)) {
 			*out++ = (char)*next++;
 			continue;
 		}
@@ -56,18 +79,16 @@ char *escape(char *out, const char *text, size_t length, enum escape_style style
 		u32 code;
 		size_t size = decode_utf8(next, end - next, &code);
 
-		if (!size) {
+		/* XML has no U+FFFE or U+FFFF. */
+		if (!size || (style == ESCAPE_XML && (code | 1) == 0xffff))
 			out = stpcpy(out, REPLACEMENT);
-			next++;
-		} else if (is_control(code)) {
+		else if (is_control(code))
 			out = spell_control(out, code, style);
-			next += size;
-		} else {
-			if (style == ESCAPE_JSON && (code == '"' || code == '\\'))
-				*out++ = '\\';
-			while (size--)
-				*out++ = (char)*next++;
-		}
+		else if (is_markup(code))
+			out = spell_markup(out, (char)code, style);
+		else
+			out = mempcpy(out, next, size);
+		next += size ?: 1;
 	}
 	return out;
 }

@@ -5,6 +5,8 @@
 
 enum escape_style {
 	ESCAPE_JSON,	 /* the inside of a JSON string */
+	ESCAPE_SCRIPT,	 /* the same, within an HTML script element */
+	ESCAPE_XML,	 /* text or an attribute; control characters as for a terminal */
 	ESCAPE_TERMINAL, /* control characters are spelled \xNN */
 };
 

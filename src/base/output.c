@@ -24,7 +24,7 @@ int output_open(struct output *output, const char *path, bool compress)
 			return -1;
 		output->fd = output->file.fd;
 	}
-	if (compress) {
+	if (compress || (path && has_suffix(path, ".gz"))) {
 		output->gzip = xcalloc(1, sizeof(*output->gzip));
 		if (deflateInit2(output->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
 				 Z_DEFAULT_STRATEGY) != Z_OK)
@@ -35,6 +35,9 @@ int output_open(struct output *output, const char *path, bool compress)
 
 int output_start(struct output *output)
 {
+	if (output->has_started)
+		return 0;
+	output->has_started = true;
 	/* Fewer switches between us and the reader. It does nothing to other kinds of file. */
 	fcntl(output->fd, F_SETPIPE_SZ, PIPE_SIZE);
 	return output->path ? create_commit(&output->file, output->path) : 0;
@@ -115,6 +118,8 @@ size_t output_flush(struct output *output)
 
 	if (!buffer->length)
 		return 0;
+	if (output_start(output))
+		output->error = errno;
 
 	/* A sync flush keeps what was written readable after a crash. */
 	size_t done = output->gzip ? write_compressed(output, Z_SYNC_FLUSH) : write_plain(output);
@@ -145,6 +150,8 @@ void output_discard(struct output *output)
 
 int output_close(struct output *output)
 {
+	if (output_start(output))
+		return -1;
 	output_flush(output);
 	if (output->gzip)
 		write_compressed(output, Z_FINISH);

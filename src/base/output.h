@@ -10,10 +10,14 @@ struct output {
 	struct created_file file;
 	struct z_stream_s *gzip;
 	int fd;
+	bool has_started;
 	int error; /* the errno of the first failed write; nothing is written after it */
 };
 
-/* A NULL path or "-" is standard output. An existing file is untouched until output_start(). */
+/*
+ * A NULL path or "-" is standard output, and a path that ends in .gz is compressed in any case. An
+ * existing file is untouched until output_start(), which the first write implies.
+ */
 int output_open(struct output *output, const char *path, bool compress);
 int output_start(struct output *output);
 

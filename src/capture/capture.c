@@ -275,26 +275,34 @@ static void on_record(void *context, const struct record *record)
 		capture->handlers.record(capture->handlers.context, record);
 }
 
-/* Reports the losses that the merge has reached. Returns the time of the earliest one ahead. */
+/* Reports what the merge has reached of an event's losses. Returns the time of one that is ahead.
+ */
+static u64 report_event_losses(struct capture *capture, u32 event)
+{
+	struct capture_loss *loss = &capture->losses[event];
+
+	if (loss->pending && loss->time <= capture->reached) {
+		capture->handlers.loss(capture->handlers.context, event, loss->pending);
+		loss->reported += loss->pending;
+		loss->pending = 0;
+	}
+	if (!loss->pending) {
+		loss->pending = capture->program.events[event].lost - loss->reported;
+		loss->time = capture->program.events[event].lost_at;
+	}
+	return loss->pending ? loss->time : UINT64_MAX;
+}
+
 static u64 report_losses(struct capture *capture)
 {
 	u64 next = UINT64_MAX, remap_lost_at = capture->program.control->remap_lost_at;
 
 	if (remap_lost_at != capture->remap_loss_reported)
 		report_gap(capture, capture->remap_loss_reported = remap_lost_at);
-	for (u32 i = 0; i < capture->events->events.count; i++) {
-		struct capture_loss *loss = &capture->losses[i];
+	for (u32 event = 0; event < capture->events->events.count; event++) {
+		u64 ahead = report_event_losses(capture, event);
 
-		if (!loss->pending) {
-			loss->pending = capture->program.events[i].lost - loss->reported;
-			loss->time = capture->program.events[i].lost_at;
-		}
-		if (loss->pending && loss->time <= capture->reached) {
-			capture->handlers.loss(capture->handlers.context, i, loss->pending);
-			loss->reported += loss->pending;
-			loss->pending = 0;
-		}
-		next = MIN(next, loss->pending ? loss->time : UINT64_MAX);
+		next = MIN(next, ahead);
 	}
 	return next;
 }
@@ -330,13 +338,13 @@ u64 capture_drain(struct capture *capture)
 	return capture->has_off_cpu ? capture->sweep.due_at : UINT64_MAX;
 }
 
-static void merge_everything(struct capture *capture)
+void capture_drain_all(struct capture *capture)
 {
+	u64 now = program_now(&capture->program);
 	enum merge_result result;
 
 	for (int retries = 0;
-	     (result = merge_until(capture, program_now(&capture->program))) != MERGE_REACHED &&
-	     retries < FINISH_RETRIES;) {
+	     (result = merge_until(capture, now)) != MERGE_REACHED && retries < FINISH_RETRIES;) {
 		if (result == MERGE_BLOCKED) {
 			usleep(RETRY_NS / NS_PER_US);
 			retries++;
@@ -349,11 +357,11 @@ void capture_finish(struct capture *capture)
 	capture_stop(capture);
 	/* For the programs that were running at that moment. */
 	usleep(ORDER_SLACK_NS / NS_PER_US);
-	merge_everything(capture);
+	capture_drain_all(capture);
 	if (capture->has_off_cpu) {
 		capture->is_finishing = true;
 		sweep_begin(&capture->sweep, &capture->program, true);
-		for (bool done = false; !done; merge_everything(capture))
+		for (bool done = false; !done; capture_drain_all(capture))
 			done = sweep_continue(&capture->sweep, &capture->rings);
 	}
 	sources_close(&capture->sources);

@@ -74,6 +74,9 @@ bool capture_wait(struct capture *capture, u64 time);
  */
 u64 capture_drain(struct capture *capture);
 
+/* Hands over everything up to now. */
+void capture_drain_all(struct capture *capture);
+
 /* Stops, and hands over everything that is left. */
 void capture_finish(struct capture *capture);
 

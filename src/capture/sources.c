@@ -15,18 +15,21 @@ void sources_init(struct sources *sources)
 	sources->totals = xcalloc(sources->events->events.count, sizeof(*sources->totals));
 }
 
+bool source_read(const struct source *source, struct count *reading)
+{
+	return read(source->fd, reading, sizeof(*reading)) == sizeof(*reading);
+}
+
 static void close_list(struct sources *sources, struct source_list *list)
 {
 	array_for_each(source, &list->all) {
-		struct {
-			u64 count, enabled, running;
-		} reading;
+		struct count reading;
 
 		if (source->role == OPEN_EVENT &&
 		    sources->events->events.items[source->event].kind == EVENT_HARDWARE &&
-		    read(source->fd, &reading, sizeof(reading)) == sizeof(reading)) {
-			sources->totals[source->event].time_enabled += reading.enabled;
-			sources->totals[source->event].time_running += reading.running;
+		    source_read(source, &reading)) {
+			sources->totals[source->event].time_enabled += reading.time_enabled;
+			sources->totals[source->event].time_running += reading.time_running;
 		}
 	}
 	array_for_each(source, &list->all) {

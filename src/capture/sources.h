@@ -4,6 +4,7 @@
 #include "capture/program.h"
 #include "capture/sideband.h"
 #include "event/plan.h"
+#include "model/count.h"
 
 struct source {
 	int fd, link; /* `link` is -1 for an event that only counts */
@@ -37,6 +38,9 @@ struct sources {
 	struct source_list global;
 	struct source_totals *totals; /* for each event */
 };
+
+/* The kernel's own count and times, which are those of the whole CPU. */
+bool source_read(const struct source *source, struct count *reading);
 
 /* Set the first four members in a zeroed struct first. */
 void sources_init(struct sources *sources);

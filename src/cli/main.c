@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <version.h>
 
 #include "base/log.h"
 #include "base/suggest.h"
@@ -11,8 +12,9 @@ static const struct command_entry {
 	enum subcommand id;
 	int (*run)(struct options *options);
 } commands[] = {
-	{ "record", COMMAND_RECORD, record_command },
-	{ "list", COMMAND_LIST, list_command },
+	{ "record", COMMAND_RECORD, record_command }, { "stat", COMMAND_STAT, stat_command },
+	{ "top", COMMAND_TOP, top_command },	      { "report", COMMAND_REPORT, report_command },
+	{ "doctor", COMMAND_DOCTOR, doctor_command }, { "list", COMMAND_LIST, list_command },
 };
 
 static const struct command_entry *find_command(const char *name)

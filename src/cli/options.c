@@ -31,6 +31,11 @@ enum {
 	OPTION_BUFFER,
 	OPTION_FORMAT,
 	OPTION_SUMMARY,
+	OPTION_BY,
+	OPTION_COMM,
+	OPTION_FROM,
+	OPTION_TO,
+	OPTION_DIFF,
 	OPTION_VERBOSE,
 	OPTION_VERSION,
 };
@@ -41,12 +46,12 @@ static const struct known_option {
 	bool takes_value;
 	u32 commands;
 } known_options[] = {
-	{ "pid", 'p', true, LIVE },
-	{ "tid", 't', true, LIVE },
+	{ "pid", 'p', true, LIVE | COMMAND_REPORT },
+	{ "tid", 't', true, LIVE | COMMAND_REPORT },
 	{ "children", OPTION_CHILDREN, false, LIVE },
 	{ "cgroup", OPTION_CGROUP, true, LIVE },
 	{ "all", 'a', false, LIVE },
-	{ "event", 'e', true, LIVE },
+	{ "event", 'e', true, LIVE | COMMAND_REPORT },
 	{ "freq", 'F', true, SAMPLING },
 	{ "period", 'c', true, SAMPLING },
 	{ "mem-source", OPTION_MEM_SOURCE, true, SAMPLING },
@@ -62,6 +67,11 @@ static const struct known_option {
 	{ "interval", 'I', true, COMMAND_STAT },
 	{ "output", 'o', true, WRITING | COMMAND_STAT },
 	{ "format", OPTION_FORMAT, true, WRITING | COMMAND_STAT },
+	{ "by", OPTION_BY, true, WRITING | COMMAND_STAT },
+	{ "comm", OPTION_COMM, true, COMMAND_REPORT },
+	{ "from", OPTION_FROM, true, COMMAND_REPORT },
+	{ "to", OPTION_TO, true, COMMAND_REPORT },
+	{ "diff", OPTION_DIFF, true, COMMAND_REPORT },
 	{ "summary", OPTION_SUMMARY, true, COMMAND_RECORD },
 	{ "verbose", OPTION_VERBOSE, false, LIVE },
 	{ "help", 'h', false, ANY },
@@ -148,6 +158,24 @@ static int apply_choice(struct options *options, int key, const struct argument 
 	return 0;
 }
 
+static void apply_text(struct options *options, int key, const char *text)
+{
+	if (key == 'e' && options->command == COMMAND_REPORT)
+		array_push(&options->filter.events.all, text);
+	else if (key == 'e')
+		array_push(&options->run.events, text);
+	else if (key == OPTION_COMM)
+		array_push(&options->filter.comms.all, text);
+	else if (key == OPTION_CGROUP)
+		array_push(&options->run.target.cgroups, text);
+	else if (key == 'o')
+		options->writer.path = streq(text, "-") ? NULL : text;
+	else if (key == OPTION_SUMMARY)
+		options->summary_path = text;
+	else
+		options->diff_base = text;
+}
+
 static int apply_value(struct options *options, int key, const struct argument *argument)
 {
 	struct run_options *run = &options->run;
@@ -180,20 +208,16 @@ static int apply_value(struct options *options, int key, const struct argument *
 		return apply_choice(options, key, argument);
 	case OPTION_FORMAT:
 		return (options->writer.format = format_by_name(argument->text)) ? 0 : -1;
-	case 'e':
-		array_push(&run->events, argument->text);
-		break;
-	case OPTION_CGROUP:
-		array_push(&run->target.cgroups, argument->text);
-		break;
-	case 'o':
-		options->writer.path = streq(argument->text, "-") ? NULL : argument->text;
-		break;
-	case OPTION_SUMMARY:
-		options->summary_path = argument->text;
-		break;
+	case OPTION_BY:
+		return grouping_parse(&options->writer.by, argument->text);
+	case OPTION_FROM:
+		return take_duration(argument, 0, &options->filter.from);
+	case OPTION_TO:
+		return take_duration(argument, NS_PER_US, &options->filter.to);
+	default:
+		apply_text(options, key, argument->text);
+		return 0;
 	}
-	return 0;
 }
 
 static void apply_flag(struct options *options, int key)
@@ -297,6 +321,49 @@ static int check_target(struct options *options)
 	return 0;
 }
 
+static const struct format *default_format(const struct options *options)
+{
+	const char *path = options->writer.path;
+	const struct format *named = path ? format_for_path(path) : NULL;
+	bool wants_rows =
+		options->command & WRITING && (options->writer.by.count || options->diff_base);
+
+	if (wants_rows && (!named || named == &text_format))
+		return &table_format;
+	return named ?: !path && isatty(STDOUT_FILENO) ? &text_format : &json_format;
+}
+
+static int settle_format(struct options *options)
+{
+	struct writer_options *writer = &options->writer;
+	const struct format *format = writer->format = writer->format ?: default_format(options);
+
+	writer->is_diff = options->diff_base;
+	options->run.samples_go_to_stdout = !writer->path;
+	if (!(options->command & WRITING))
+		return 0;
+	if (writer->is_diff && !format->can_diff)
+		return log_error("--diff cannot be written as %s: use table, svg or folded",
+				 format->name);
+	if (writer->by.count && !format->finish)
+		return log_error(
+			"--by does not apply to %s, which lists every sample: use table, folded, svg or html",
+			format->name);
+	if (format->is_compressed && !writer->path && isatty(STDOUT_FILENO))
+		return log_error("%s is binary, and this is a terminal: add -o FILE", format->name);
+	return 0;
+}
+
+static void settle_filter(struct options *options)
+{
+	const struct target_options *ids = &options->run.target;
+
+	options->filter.pids = ids->pids.all.items;
+	options->filter.pid_count = ids->pids.all.count;
+	options->filter.tids = ids->tids.all.items;
+	options->filter.tid_count = ids->tids.all.count;
+}
+
 static void settle_sampling(struct options *options)
 {
 	struct run_options *run = &options->run;
@@ -305,6 +372,9 @@ static void settle_sampling(struct options *options)
 		array_push(&run->events, "cpu-clock");
 	if (options->writer.format->needs_stacks)
 		apply_flag(options, 'g');
+	options->naming.lines |= grouping_has(&options->writer.by, KEY_LINE, KEY_LINE);
+	run->capture.program.record_cgroup =
+		grouping_has(&options->writer.by, KEY_CGROUP, KEY_CGROUP);
 	run->capture.program.stack_mode = options->naming.stack_mode;
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 }
@@ -317,8 +387,9 @@ int options_parse(struct options *options, int argc, char **argv)
 		return -1;
 	if (options->help || options->version)
 		return 0;
-	options->writer.format = options->writer.format ?: format_for_path(options->writer.path);
-	options->run.samples_go_to_stdout = !options->writer.path;
+	if (settle_format(options))
+		return -1;
+	settle_filter(options);
 	if (options->command & SAMPLING)
 		settle_sampling(options);
 	return options->command & LIVE ? check_target(options) : 0;
@@ -330,4 +401,6 @@ void options_deinit(struct options *options)
 	free(options->run.target.tids.all.items);
 	free(options->run.target.cgroups.items);
 	free(options->run.events.items);
+	free(options->filter.comms.all.items);
+	free(options->filter.events.all.items);
 }

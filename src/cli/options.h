@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/writer.h"
+#include "model/filter.h"
 #include "session/resolver.h"
 #include "session/run.h"
 
@@ -22,7 +23,8 @@ struct options {
 	struct run_options run;
 	struct resolver_options naming;
 	struct writer_options writer;
-	const char *summary_path;
+	struct filter_options filter;
+	const char *summary_path, *diff_base;
 	u64 interval;
 	char **operands; /* files for `report`, a pattern for `list` */
 };

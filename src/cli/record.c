@@ -1,8 +1,11 @@
 /* tgprof record: streams samples. */
 #include <errno.h>
+#include <stdio.h>
 
 #include "cli/commands.h"
 #include "session/summary.h"
+
+#define PROGRESS_EVERY_NS (90 * NS_PER_MS)
 
 struct recording {
 	struct sampler sampler;
@@ -49,9 +52,26 @@ static void count_unwritten(struct recording *recording)
 	}
 }
 
+/* One line, which is written over until `is_over` clears it. */
+static void show_progress(const struct sampler *sampler, bool is_over)
+{
+	u64 elapsed = run_now(&sampler->run) - sampler->run.capture.program.control->started_at,
+	    samples = 0;
+
+	for (size_t i = 0; i < sampler->run.events.events.count; i++)
+		samples += sampler->resolver.tallies[i].samples;
+	if (!is_over)
+		fprintf(stderr, "tgprof: %.1f of %g s, %lu samples", (double)elapsed / NS_PER_SEC,
+			(double)sampler->run.duration / NS_PER_SEC, samples);
+	fputs("\033[K\r", stderr);
+}
+
 static int record(struct recording *recording)
 {
 	struct sampler *sampler = &recording->sampler;
+	bool shows_progress =
+		sampler->run.duration && recording->writer.output.path && isatty(STDERR_FILENO);
+	u64 progress_due = 0;
 
 	capture_wake_on_hangup(&sampler->run.capture, recording->writer.output.fd);
 	while (sampler_step(sampler)) {
@@ -59,7 +79,13 @@ static int record(struct recording *recording)
 			writer_flush(&recording->writer);
 		if (output_has_ended(&recording->writer.output))
 			break;
+		if (shows_progress && run_now(&sampler->run) >= progress_due) {
+			progress_due = run_now(&sampler->run) + PROGRESS_EVERY_NS;
+			show_progress(sampler, false);
+		}
 	}
+	if (shows_progress)
+		show_progress(sampler, true);
 
 	int status = sampler_finish(sampler);
 

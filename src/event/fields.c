@@ -37,7 +37,6 @@ static void decode_syscall_string(struct field *field, const struct field_layout
 	field->type = field->number ? FIELD_HEX : FIELD_NULL;
 }
 
-/* Until every array is decoded the items may move, so `number` holds the first one's index. */
 static void decode_array(struct decoded_fields *out, struct field *field,
 			 const struct field_layout *layout, const u8 *bytes, size_t size)
 {
@@ -100,10 +99,7 @@ void fields_decode(struct decoded_fields *out, const struct event *event, const 
 			decode_stored(out, field, layout, payload, size);
 		}
 	}
-	array_for_each(field, &out->fields) {
-		if (field->type == FIELD_ARRAY)
-			field->items = field->length ? out->items.items + field->number : NULL;
-	}
+	fields_link_items(out->fields.items, out->fields.count, out->items.items);
 }
 
 void fields_deinit(struct decoded_fields *decoded)

@@ -22,6 +22,9 @@ enum match vendor_parse(struct event_list *list, const char *label, const char *
  */
 bool probe_has_prefix(const char *text);
 
+/* What mem_loads would use here; NONE if it is not available. */
+enum memory_source memory_best_source(struct event_list *list);
+
 /* Makes a raw, vendor or pmu/terms/ event precise if it can give a data address. */
 void memory_detect(struct event *event);
 

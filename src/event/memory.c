@@ -10,10 +10,11 @@
 #define VENDOR_LOADS "MEM_TRANS_RETIRED:LOAD_LATENCY"
 #define VENDOR_STORES "MEM_UOPS_RETIRED:ALL_STORES"
 
+/* The timer method decodes x86 instructions. */
 #ifdef __x86_64__
-#define HAS_TIMER_METHOD true
+#define LAST_RESORT MEMORY_SOURCE_TIMER
 #else
-#define HAS_TIMER_METHOD false
+#define LAST_RESORT MEMORY_SOURCE_NONE
 #endif
 
 struct request {
@@ -28,13 +29,13 @@ static bool has_pebs(const struct pmu *pmu)
 	return pmu_has_event(pmu, "mem-loads") && pmu_max_precise(pmu) > 0;
 }
 
-static enum memory_source best_source(struct event_list *list)
+enum memory_source memory_best_source(struct event_list *list)
 {
 	const struct pmu *cores[MAX_CORE_PMUS];
 
 	if (pmu_cores(&list->pmus, cores) && has_pebs(cores[0]))
 		return MEMORY_SOURCE_PEBS;
-	return pmu_find(&list->pmus, "ibs_op") ? MEMORY_SOURCE_IBS : MEMORY_SOURCE_TIMER;
+	return pmu_find(&list->pmus, "ibs_op") ? MEMORY_SOURCE_IBS : LAST_RESORT;
 }
 
 static int encode_pebs(struct event_list *list, struct event *event, u64 min_latency)
@@ -71,14 +72,14 @@ static int add_memory_event(struct event_list *list, const char *label,
 			    const struct request *request)
 {
 	enum memory_source source =
-		request->choice == MEMORY_TIMER ? MEMORY_SOURCE_TIMER : best_source(list);
+		request->choice == MEMORY_TIMER ? LAST_RESORT : memory_best_source(list);
 	bool on_timer = source == MEMORY_SOURCE_TIMER;
 
 	if (list->options.counting)
 		return log_error(
 			"'%s' cannot be counted: sample it, or count L1-dcache-loads and L1-dcache-stores",
 			label);
-	if (on_timer && !HAS_TIMER_METHOD)
+	if (!source)
 		return event_unavailable(
 			list,
 			"'%s' needs an x86-64 machine: Arm's SPE cannot feed BPF; 'page-faults' gives data addresses here",
@@ -170,11 +171,13 @@ void memory_detect(struct event *event)
 
 void memory_for_each(struct event_list *list, name_visitor *visit, void *context)
 {
-	enum memory_source source = best_source(list);
+	enum memory_source source = memory_best_source(list);
+
+	if (!source)
+		return;
+
 	AUTO_FREE char *description = xasprintf("memory (%s)", memory_source_names[source]);
 
-	if (source == MEMORY_SOURCE_TIMER && !HAS_TIMER_METHOD)
-		return;
 	visit(context, "mem_loads", description);
 	visit(context, "mem_stores", description);
 }

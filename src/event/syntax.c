@@ -240,6 +240,9 @@ static int add_group(struct event_list *list, const char **text)
 	if (!close)
 		return log_error("the group '%s' lacks its }", *text);
 
+	if (memchr(*text + 1, '{', close - *text))
+		return log_error("the group '%s' has a group in it: groups do not nest", *text);
+
 	const char *after = close + 1 + (close[1] == ':');
 	AUTO_FREE char *modifiers = xstrndup(after, strcspn(after, ","));
 
@@ -247,9 +250,10 @@ static int add_group(struct event_list *list, const char **text)
 		++*text;
 		if (add_event(list, text, modifiers))
 			return -1;
-	} while (**text == ',');
+	} while (**text == ',' && *text < close);
 	if (*text != close)
-		return log_error("unexpected '%s' in a group: groups do not nest", *text);
+		return log_error(
+			"a / is not closed before the } in -e: write terms as name/term=1/");
 	for (size_t i = leader; i < list->events.count; i++)
 		list->events.items[i].group = leader;
 	*text = after + strlen(modifiers);

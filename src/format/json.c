@@ -1,6 +1,11 @@
-/* This is a hot path: text that repeats is escaped once and then copied, and nothing calls printf.
+/*
+ * JSON lines: one object for each sample, each standing alone.
+ *
+ * This is a hot path: text that repeats is escaped once and then copied, and nothing calls printf.
  */
 #include "format/json.h"
+
+#include "format/format.h"
 
 /* jq, like JavaScript, rounds integers beyond this. */
 #define MAX_EXACT_INTEGER ((u64)1 << 53)
@@ -216,11 +221,13 @@ static void add_stack(struct buffer *out, const struct sample *sample)
 	json_add_string(out, stack_end_names[sample->stack_end]);
 }
 
-static void write_sample(void *state, struct buffer *out, const struct sample *sample)
+static void write_sample(struct format_context *context, const struct sample *sample)
 {
+	struct buffer *out = context->out;
+
 	buffer_add_text(out, "{\"time\":");
 	buffer_add_seconds(out, sample->time);
-	add_thread_keys(state, out, sample);
+	add_thread_keys(context->state, out, sample);
 	buffer_add_unsigned(out, sample->cpu);
 	buffer_add_text(out, ",\"period\":");
 	buffer_add_unsigned(out, sample->period);
@@ -243,8 +250,10 @@ static void write_sample(void *state, struct buffer *out, const struct sample *s
 	buffer_add_text(out, "}\n");
 }
 
-static void write_loss(void *state UNUSED, struct buffer *out, const struct loss *loss)
+static void write_loss(struct format_context *context, const struct loss *loss)
 {
+	struct buffer *out = context->out;
+
 	buffer_add_text(out, "{\"time\":");
 	buffer_add_seconds(out, loss->time);
 	buffer_add_text(out, ",\"event\":\"lost\",\"of\":");

@@ -1,9 +1,7 @@
-/* JSON lines: one object for each sample, each standing alone. */
+/* JSON's strings, for whatever else writes JSON. */
 #pragma once
 
-#include "format/writer.h"
-
-extern const struct format json_format;
+#include "base/buffer.h"
 
 /* Adds a quoted string, or null. */
 void json_add_string(struct buffer *out, const char *text);

@@ -1,6 +1,9 @@
+/* Lines for people to read. */
 #include "format/text.h"
 
-#define COMM_COLUMNS 16
+#include "format/format.h"
+
+#define COMM_COLUMNS 15
 
 struct text_state {
 	time_t second;
@@ -10,6 +13,38 @@ struct text_state {
 void text_add(struct buffer *out, const char *untrusted)
 {
 	buffer_add_escaped(out, untrusted, strlen(untrusted), ESCAPE_TERMINAL);
+}
+
+void text_add_padded(struct buffer *out, const char *untrusted, size_t columns)
+{
+	size_t start = out->length, used = 0;
+
+	text_add(out, untrusted);
+	for (size_t i = start; i < out->length; i++)
+		used += (out->data[i] & 0xc0) != 0x80;
+	for (; used < columns; used++)
+		buffer_add_char(out, ' ');
+}
+
+static void add_with_commas(struct buffer *out, u64 count)
+{
+	if (count < 1000) {
+		buffer_add_unsigned(out, count);
+		return;
+	}
+	add_with_commas(out, count / 1000);
+	buffer_printf(out, ",%03lu", count % 1000);
+}
+
+void text_add_amount(struct buffer *out, double amount, bool is_time)
+{
+	if (!is_time)
+		add_with_commas(out, amount < 0x1p64 ? (u64)(amount + 0.5) : UINT64_MAX);
+	else if (amount < NS_PER_SEC)
+		buffer_printf(out, "%.*f ms", amount < NS_PER_MS && amount ? 3 : 1,
+			      amount / NS_PER_MS);
+	else
+		buffer_printf(out, "%.3f s", amount / NS_PER_SEC);
 }
 
 static void add_address(struct buffer *out, u64 address)
@@ -142,17 +177,14 @@ static void add_stack(struct buffer *out, const struct sample *sample)
 	buffer_add_char(out, '\n');
 }
 
-static void write_sample(void *state, struct buffer *out, const struct sample *sample)
+static void write_sample(struct format_context *context, const struct sample *sample)
 {
-	add_time(state, out, sample->time);
+	struct buffer *out = context->out;
+
+	add_time(context->state, out, sample->time);
 	buffer_add_char(out, ' ');
-
-	size_t comm_end = out->length + COMM_COLUMNS;
-
-	text_add(out, sample->comm);
-	do
-		buffer_add_char(out, ' ');
-	while (out->length < comm_end);
+	text_add_padded(out, sample->comm, COMM_COLUMNS);
+	buffer_add_char(out, ' ');
 	buffer_add_unsigned(out, sample->pid);
 	buffer_add_char(out, '/');
 	buffer_add_unsigned(out, sample->tid);
@@ -167,9 +199,11 @@ static void write_sample(void *state, struct buffer *out, const struct sample *s
 		add_stack(out, sample);
 }
 
-static void write_loss(void *state, struct buffer *out, const struct loss *loss)
+static void write_loss(struct format_context *context, const struct loss *loss)
 {
-	add_time(state, out, loss->time);
+	struct buffer *out = context->out;
+
+	add_time(context->state, out, loss->time);
 	buffer_printf(out, " lost %lu samples", loss->count);
 	add_pair(out, " of ", loss->event->name);
 	buffer_add_char(out, '\n');

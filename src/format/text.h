@@ -1,10 +1,12 @@
-/* Lines for people to read. */
+/* Pieces of plain text that several formats share. Untrusted text is made safe for a terminal. */
 #pragma once
 
-#include "format/writer.h"
+#include "base/buffer.h"
+#include "model/sample.h"
 
-extern const struct format text_format;
-
-/* These serve the other formats that are plain text. */
 void text_add(struct buffer *out, const char *untrusted);
+void text_add_padded(struct buffer *out, const char *untrusted, size_t columns);
 void text_add_fields(struct buffer *out, const struct sample *sample);
+
+/* A time with its unit, or a count with commas. */
+void text_add_amount(struct buffer *out, double amount, bool is_time);

@@ -1,60 +1,29 @@
 #include "format/writer.h"
 
-#include "base/log.h"
-#include "base/suggest.h"
-#include "format/json.h"
-#include "format/text.h"
-
-static const struct format *const formats[] = { &json_format, &text_format };
-
-const struct format *format_by_name(const char *name)
+static void count_unwritten(struct writer *writer, u32 event, u64 samples)
 {
-	struct suggestions near = { .typed = name };
-
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		if (streq(name, formats[i]->name))
-			return formats[i];
-		suggest_offer(&near, formats[i]->name);
-	}
-	log_note("unknown format '%s': %s", name,
-		 suggest_text(&near, "use json, text, perf, table, folded, svg, html or pprof"));
-	return NULL;
-}
-
-const struct format *format_for_path(const char *path)
-{
-	if (!path || streq(path, "-"))
-		return isatty(STDOUT_FILENO) ? &text_format : &json_format;
-
-	AUTO_FREE char *name =
-		xstrndup(path, strlen(path) - (has_suffix(path, ".gz") ? strlen(".gz") : 0));
-	AUTO_FREE char *extension =
-		xasprintf("|%s|", strrchr(name, '.') ? strrchr(name, '.') + 1 : "");
-
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		if (strcasestr(formats[i]->extensions, extension))
-			return formats[i];
-	}
-	return &json_format;
+	while (writer->unwritten.count <= event)
+		array_push(&writer->unwritten, 0);
+	writer->unwritten.items[event] += samples;
 }
 
 void writer_flush(struct writer *writer)
 {
 	size_t written = output_flush(&writer->output);
 
-	for (size_t i = writer->buffered.count; i-- && writer->buffered.items[i].end > written;) {
-		while (writer->unwritten.count <= writer->buffered.items[i].event)
-			array_push(&writer->unwritten, 0);
-		writer->unwritten.items[writer->buffered.items[i].event]++;
-	}
+	for (size_t i = writer->buffered.count; i-- && writer->buffered.items[i].end > written;)
+		count_unwritten(writer, writer->buffered.items[i].event, 1);
 	writer->buffered.count = 0;
+	writer->sink.is_closed = writer->output.error;
 }
 
 static void write_sample(struct sink *sink, const struct sample *sample)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	writer->format->sample(writer->state, &writer->output.buffer, sample);
+	writer->format->sample(&writer->context, sample);
+	if (writer->format->finish)
+		return;
 	array_push(&writer->buffered,
 		   (struct buffered_sample){ writer->output.buffer.length, sample->event->index });
 	if (output_is_full(&writer->output))
@@ -65,19 +34,23 @@ static void write_loss(struct sink *sink, const struct loss *loss)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	writer->format->loss(writer->state, &writer->output.buffer, loss);
+	profile_count_loss(&writer->context.profile, loss);
+	if (writer->format->loss)
+		writer->format->loss(&writer->context, loss);
 }
 
 int writer_open(struct writer *writer, const struct writer_options *options)
 {
 	const struct format *format = options->format;
 
-	*writer = (struct writer){ .sink = { write_sample, write_loss },
-				   .format = format,
-				   .state = xcalloc(1, format->state_size) };
-	return output_open(&writer->output, options->path,
-			   format->is_compressed ||
-				   (options->path && has_suffix(options->path, ".gz")));
+	*writer = (struct writer){ .sink = { write_sample, write_loss }, .format = format };
+	writer->context =
+		(struct format_context){ .options = { options->by, options->is_diff,
+						      !options->path && isatty(STDOUT_FILENO) },
+					 .out = &writer->output.buffer,
+					 .state = xcalloc(1, format->state_size) };
+	profile_init(&writer->context.profile, &options->by);
+	return output_open(&writer->output, options->path, format->is_compressed);
 }
 
 int writer_start(struct writer *writer)
@@ -85,10 +58,25 @@ int writer_start(struct writer *writer)
 	return output_start(&writer->output);
 }
 
+void writer_choose_side(struct writer *writer, enum side side)
+{
+	writer->context.profile.side = side;
+	writer->context.profile.latest_time = 0;
+}
+
 int writer_finish(struct writer *writer)
 {
+	if (writer->format->finish)
+		writer->format->finish(&writer->context);
 	writer_flush(writer);
-	return output_close(&writer->output);
+
+	int result = output_close(&writer->output);
+
+	array_for_each(event, &writer->context.profile.events) {
+		if (event->label && writer->output.error)
+			count_unwritten(writer, event->label->index, event->samples[SIDE_MAIN]);
+	}
+	return result;
 }
 
 void writer_deinit(struct writer *writer)
@@ -97,8 +85,9 @@ void writer_deinit(struct writer *writer)
 		return;
 	output_discard(&writer->output);
 	if (writer->format->deinit)
-		writer->format->deinit(writer->state);
-	free(writer->state);
+		writer->format->deinit(writer->context.state);
+	profile_deinit(&writer->context.profile);
+	free(writer->context.state);
 	free(writer->buffered.items);
 	free(writer->unwritten.items);
 }

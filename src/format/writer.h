@@ -1,24 +1,8 @@
-/* What every output format has in common. */
+/* Takes samples in, and puts one format out. */
 #pragma once
 
-#include "base/alloc.h"
 #include "base/output.h"
-#include "model/sample.h"
-
-struct writer;
-
-struct format {
-	const char *name;
-	const char *extensions; /* each between bars: "|json|jsonl|" */
-	bool needs_stacks;
-	bool is_compressed;
-	size_t state_size; /* of the zeroed state that the functions are given */
-
-	/* Formats that stream add to the output's buffer here. */
-	void (*sample)(void *state, struct buffer *out, const struct sample *sample);
-	void (*loss)(void *state, struct buffer *out, const struct loss *loss);
-	void (*deinit)(void *state); /* may be NULL */
-};
+#include "format/format.h"
 
 /* A sample that is in the output's buffer, so that it can be counted if the write fails. */
 struct buffered_sample {
@@ -28,7 +12,7 @@ struct buffered_sample {
 struct writer {
 	struct sink sink;
 	const struct format *format;
-	void *state;
+	struct format_context context;
 	struct output output;
 	ARRAY(struct buffered_sample) buffered;
 	ARRAY(u64) unwritten; /* samples, by event index */
@@ -37,18 +21,17 @@ struct writer {
 struct writer_options {
 	const char *path; /* NULL for standard output */
 	const struct format *format;
+	struct grouping by;
+	bool is_diff;
 };
-
-/* Both return NULL, once reported, if there is no such format. */
-const struct format *format_by_name(const char *name);
-
-/* By the path's extension. Without one: text on a terminal, else JSON. */
-const struct format *format_for_path(const char *path);
 
 /* An existing file is untouched until writer_start(). */
 int writer_open(struct writer *writer, const struct writer_options *options);
 int writer_start(struct writer *writer);
 void writer_flush(struct writer *writer);
+
+/* Says which side of a comparison the samples that follow are on. */
+void writer_choose_side(struct writer *writer, enum side side);
 
 /* Writes whatever the format has held back, and closes the output. */
 int writer_finish(struct writer *writer);

@@ -16,3 +16,11 @@ const char *const memory_source_names[] = {
 	[MEMORY_SOURCE_IBS] = "ibs",
 	[MEMORY_SOURCE_TIMER] = "timer",
 };
+
+void fields_link_items(struct field *fields, size_t count, const struct field *items)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (fields[i].type == FIELD_ARRAY)
+			fields[i].items = fields[i].length ? items + fields[i].number : NULL;
+	}
+}

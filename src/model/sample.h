@@ -82,6 +82,10 @@ struct field {
 	};
 };
 
+/* While items are still being added they may move, so an array's `number` is its first one's index.
+ */
+void fields_link_items(struct field *fields, size_t count, const struct field *items);
+
 /* What samples of one event have in common. It lives as long as the writer does. */
 struct event_label {
 	const char *name;
@@ -122,6 +126,7 @@ struct loss {
 struct sink {
 	void (*sample)(struct sink *sink, const struct sample *sample);
 	void (*loss)(struct sink *sink, const struct loss *loss);
+	bool is_closed; /* nothing more can be delivered, so the source may stop */
 };
 
 /* The words that the output uses, indexed by the enums above. */

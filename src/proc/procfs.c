@@ -61,14 +61,14 @@ u64 procfs_start_time(u32 pid)
 	return since_boot ? clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot : 0;
 }
 
-static bool has_memory(u32 tid)
+bool procfs_has_memory(u32 tid)
 {
 	return fs_read_number(0, "/proc/%u/statm", tid) > 0;
 }
 
 u32 procfs_live_thread(u32 pid)
 {
-	if (has_memory(pid))
+	if (procfs_has_memory(pid))
 		return pid;
 
 	AUTO_FREE char *directory = xasprintf("/proc/%u/task", pid);
@@ -77,7 +77,7 @@ u32 procfs_live_thread(u32 pid)
 
 	procfs_list(&threads, directory);
 	for (size_t i = 0; i < threads.all.count && !found; i++)
-		found = has_memory(threads.all.items[i]) ? threads.all.items[i] : 0;
+		found = procfs_has_memory(threads.all.items[i]) ? threads.all.items[i] : 0;
 	free(threads.all.items);
 	return found;
 }

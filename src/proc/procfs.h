@@ -18,6 +18,9 @@ long procfs_status(u32 id, const char *key);
 u32 procfs_parent(u32 pid);
 u64 procfs_start_time(u32 pid); /* Unix nanoseconds */
 
+/* False for a thread that has exited, and for a kernel thread. */
+bool procfs_has_memory(u32 tid);
+
 /* Returns a thread that still has the process's memory, which the main one may not; else 0. */
 u32 procfs_live_thread(u32 pid);
 

@@ -16,6 +16,7 @@ struct target_options {
 struct named_task {
 	u32 pid, tid; /* `tid` is 0 for a whole process */
 	int pidfd, thread_directory;
+	u32 probed_thread; /* the thread by which uprobes are tied to the process, or 0 */
 };
 
 struct target {

@@ -212,9 +212,18 @@ int probes_resolve(struct event_list *events, const struct target *target)
 	return 0;
 }
 
-/* Where the processes are known, a uprobe is planted in them alone, and others run at full speed.
- */
-static int attach_to_each_process(struct sources *sources, u32 event, const struct target *target)
+static int attach_uprobes(struct sources *sources, struct named_task *task)
+{
+	task->probed_thread = procfs_live_thread(task->pid);
+	for (u32 i = 0; task->probed_thread && i < sources->events->events.count; i++) {
+		if (sources->events->events.items[i].kind == EVENT_UPROBE &&
+		    sources_attach(sources, i, task->probed_thread))
+			return -1;
+	}
+	return 0;
+}
+
+static int attach_to_each_process(struct sources *sources, struct target *target)
 {
 	array_for_each(task, &target->tasks) {
 		bool is_repeat = false;
@@ -222,26 +231,44 @@ static int attach_to_each_process(struct sources *sources, u32 event, const stru
 		for (const struct named_task *earlier = target->tasks.items; earlier < task;
 		     earlier++)
 			is_repeat |= earlier->pid == task->pid;
-
-		u32 tid = is_repeat ? 0 : procfs_live_thread(task->pid);
-
-		if (tid && sources_attach(sources, event, tid))
+		if (!is_repeat && attach_uprobes(sources, task))
 			return -1;
 	}
 	return 0;
 }
 
-int probes_attach(struct sources *sources, const struct target *target)
+int probes_attach(struct sources *sources, struct target *target)
 {
+	/* Where the processes are known, a uprobe is planted in them alone, and others run at full
+	 * speed. */
+	bool processes_are_known = target->tasks.count && !target->follows_children,
+	     has_uprobes = false;
+
 	for (u32 i = 0; i < sources->events->events.count; i++) {
 		enum event_kind kind = sources->events->events.items[i].kind;
 
-		if (kind != EVENT_TRACEPOINT && kind != EVENT_UPROBE && kind != EVENT_KPROBE)
-			continue;
-		if (kind == EVENT_UPROBE && target->tasks.count && !target->follows_children ?
-			    attach_to_each_process(sources, i, target) :
-			    sources_attach(sources, i, 0))
+		if (kind == EVENT_UPROBE && processes_are_known)
+			has_uprobes = true;
+		else if (kind >= EVENT_TRACEPOINT && kind <= EVENT_KPROBE &&
+			 sources_attach(sources, i, 0))
 			return -1;
+	}
+	return has_uprobes ? attach_to_each_process(sources, target) : 0;
+}
+
+int probes_follow_threads(struct sources *sources, struct target *target)
+{
+	array_for_each(task, &target->tasks) {
+		u32 previous = task->probed_thread;
+
+		if (!previous || procfs_has_memory(previous))
+			continue;
+		if (attach_uprobes(sources, task))
+			return -1;
+		if (task->probed_thread)
+			log_note(
+				"thread %u exited, so uprobes were attached again; calls in the 0.1 s before may be missing",
+				previous);
 	}
 	return 0;
 }

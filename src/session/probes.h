@@ -7,4 +7,7 @@
 /* Completes the attributes of each uprobe and kprobe. */
 int probes_resolve(struct event_list *events, const struct target *target);
 
-int probes_attach(struct sources *sources, const struct target *target);
+int probes_attach(struct sources *sources, struct target *target);
+
+/* A uprobe for one process stops when the thread that it is tied to exits. This ties it anew. */
+int probes_follow_threads(struct sources *sources, struct target *target);

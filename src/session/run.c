@@ -48,7 +48,7 @@ static struct capture_options capture_options_for(const struct target *target,
 	options.program.filter_mode = target->mode;
 	options.program.follows_children = target->follows_children;
 	options.program.launches_command = target->command.argv;
-	options.program.record_cgroup =
+	options.program.record_cgroup |=
 		target->mode == FILTER_CGROUPS || target->mode == FILTER_ALL;
 	array_for_each(cgroup, &target->cgroups)
 		options.program.cgroup_ids[options.program.cgroup_count++] = cgroup->id;
@@ -118,7 +118,8 @@ bool run_wait(struct run *run, u64 time)
 
 	if (was_woken || run_now(run) >= run->next_check) {
 		run->next_check = run_now(run) + CHECK_EVERY_NS;
-		run->has_failed |= capture_follow_hotplug(&run->capture) != 0;
+		run->has_failed |= capture_follow_hotplug(&run->capture) ||
+				   probes_follow_threads(&run->capture.sources, &run->target);
 		run->target_has_gone = target_is_gone(&run->target);
 	}
 	return !run->target_has_gone && !run->has_failed && !stop_requested() &&

@@ -99,15 +99,16 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	};
 	struct run *run = &sampler->run;
 	struct resolver_options resolving = *naming;
+	bool is_wide = run->target.mode == FILTER_CGROUPS || run->target.mode == FILTER_ALL;
 
 	if (run_open(run, options, &handlers))
 		return -1;
-	resolving.cgroups = run->target.mode == FILTER_CGROUPS || run->target.mode == FILTER_ALL;
+	resolving.cgroups = is_wide || options->capture.program.record_cgroup;
 	sampler->sink = sink;
-	sampler->tracker = (struct tracker){ .hooks = { covers, read_changes, sampler },
-					     .follows_forks = run->target.follows_children ||
-							      resolving.cgroups,
-					     .keeps_data = event_list_has_addresses(&run->events) };
+	sampler->tracker =
+		(struct tracker){ .hooks = { covers, read_changes, sampler },
+				  .follows_forks = run->target.follows_children || is_wide,
+				  .keeps_data = event_list_has_addresses(&run->events) };
 	tracker_init(&sampler->tracker,
 		     MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES));
 	resolver_init(&sampler->resolver, &run->events, &run->capture.program, &sampler->tracker,

@@ -21,6 +21,7 @@ struct rule *rule_simple(u32 frame_register, s32 frame_offset, const struct save
 	struct rule *rule = xcalloc(1, sizeof(*rule) + count * sizeof(*saved));
 
 	*rule = (struct rule){ .kind = RULE_SIMPLE,
+			       .next_ip = REGISTER_RETURN,
 			       .saved_count = count,
 			       .frame = { frame_register, { frame_offset } } };
 	for (size_t i = 0; i < count; i++)
@@ -77,6 +78,7 @@ static struct rule *pack(const struct draft *draft)
 	struct rule *rule = xcalloc(1, sizeof(*rule) + saved_size + operations_size);
 
 	*rule = (struct rule){ .kind = RULE_EXPRESSION,
+			       .next_ip = REGISTER_RETURN,
 			       .saved_count = draft->saved_count,
 			       .frame = draft->frame };
 	memcpy(rule->saved, draft->saved, saved_size);
@@ -197,7 +199,7 @@ bool rule_step(const struct rule *rule, struct cursor *cursor)
 	if (!(rule->kind == RULE_SIMPLE ? step_by_offsets(rule, cursor) :
 					  step_by_expressions(rule, cursor)))
 		return false;
-	cursor->ip = arch_return_address(cursor->registers[REGISTER_RETURN]);
+	cursor->ip = arch_return_address(cursor->registers[rule->next_ip]);
 	/* Only a signal leads to a lower stack. Anything else that does not move on is a loop. */
 	return rule->is_signal_frame || cursor->registers[REGISTER_SP] > sp ||
 	       (cursor->registers[REGISTER_SP] == sp && cursor->ip != ip);

@@ -18,6 +18,7 @@ enum {
 	REGISTER_FP = 29,
 	REGISTER_RETURN = 30,
 	REGISTER_SP = 31,
+	REGISTER_PC,
 	REGISTER_COUNT
 };
 #endif
@@ -64,6 +65,7 @@ struct saved_register {
 struct rule {
 	u8 kind;
 	bool is_signal_frame; /* the next address was interrupted, and is no return address */
+	u8 next_ip;	      /* the register that holds the caller's address after the step */
 	u8 saved_count;
 	struct saved_register frame; /* the canonical frame address */
 	const Dwarf_Op *operations;  /* in the same block */

@@ -1,0 +1,197 @@
+#include "cli/screen.h"
+
+#include <locale.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "format/text.h"
+
+/* After our own headers, since it makes macros of common words. */
+#define NCURSES_NOMACROS
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+#include <wchar.h>
+
+#define HEADER_ROWS 3
+#define NUMBERS_WIDTH 21
+#define ESCAPE_KEY 27
+
+static const char *const view_names[][2] = {
+	[VIEW_FUNCTIONS] = { "FUNCTION", "FILE" },
+	[VIEW_THREADS] = { "THREAD", "BUSIEST IN" },
+	[VIEW_FILES] = { "FILE", "BUSIEST IN" },
+	[VIEW_NAMES] = { "THREAD NAME", "BUSIEST IN" },
+};
+
+int screen_open(struct screen *screen)
+{
+	setlocale(LC_CTYPE, "");
+	screen->terminal = newterm(NULL, stdout, stdin);
+	if (!screen->terminal)
+		return log_error("cannot use the terminal type '%s': set TERM=xterm",
+				 getenv("TERM") ?: "");
+	cbreak();
+	noecho();
+	nodelay(stdscr, true);
+	keypad(stdscr, true);
+	set_escdelay(25);
+	curs_set(0);
+	return 0;
+}
+
+void screen_close(struct screen *screen)
+{
+	if (screen->terminal) {
+		endwin();
+		delscreen(screen->terminal);
+	}
+	screen->terminal = NULL;
+	free(screen->rows.all.items);
+	screen->rows = (struct recent_rows){};
+}
+
+/* Cuts the text to fit by columns, not bytes, so that it never wraps. */
+static void put(int row, int column, int width, const char *untrusted)
+{
+	struct buffer safe = {};
+	mbstate_t state = {};
+
+	text_add(&safe, untrusted);
+	width = MIN(width, COLS - column);
+	move(row, MIN(column, COLS - 1));
+	for (size_t at = 0; at < safe.length;) {
+		wchar_t character;
+		ssize_t size =
+			(ssize_t)mbrtowc(&character, safe.data + at, safe.length - at, &state);
+
+		if (size <= 0 || wcwidth(character) < 0) {
+			state = (mbstate_t){};
+			character = L'?';
+		}
+		at += MAX(size, 1);
+		width -= wcwidth(character);
+		if (width < 0)
+			break;
+		addnwstr(&character, 1);
+	}
+	free(safe.data);
+}
+
+static void put_columns(int row, const char *numbers, const char *name, const char *detail,
+			attr_t style)
+{
+	int name_width = (COLS - NUMBERS_WIDTH) * 3 / 5;
+
+	put(row, 0, NUMBERS_WIDTH, numbers);
+	put(row, NUMBERS_WIDTH, name_width - 2, name);
+	put(row, NUMBERS_WIDTH + name_width, COLS, detail);
+	mvchgat(row, 0, -1, style, 0, NULL);
+}
+
+static void format_rate(struct buffer *text, const struct screen *screen, double weight)
+{
+	double rate = screen->recent->seconds > 0 ? weight / screen->recent->seconds : 0;
+
+	if (screen->events[screen->event].is_time)
+		buffer_printf(text, "%10.3f", rate / NS_PER_SEC);
+	else
+		buffer_printf(text, "%10.0f", rate);
+}
+
+static void draw_header(const struct screen *screen)
+{
+	const struct event_label *event = &screen->events[screen->event];
+	const char *unit = event->is_off_cpu ? "THREADS" : event->is_time ? "CPUS" : "A SECOND";
+	struct buffer text = {};
+
+	buffer_printf(&text, "tgprof top: %s, %s", screen->target, event->name);
+	if (screen->tid)
+		buffer_printf(&text, ", only thread %u", screen->tid);
+	buffer_printf(&text, "   %lu samples, %lu lost", screen->recent->samples,
+		      screen->recent->lost);
+	put(0, 0, COLS, buffer_text(&text));
+	mvchgat(0, 0, -1, A_BOLD, 0, NULL);
+	put(1, 0, COLS,
+	    "f functions  t threads  d files  n names  Enter pick thread  Esc all  e event  q quit");
+	text.length = 0;
+	buffer_printf(&text, "%7s %10s", "SHARE", unit);
+	put_columns(2, buffer_text(&text), view_names[screen->view][0], view_names[screen->view][1],
+		    A_REVERSE);
+	free(text.data);
+}
+
+void screen_draw(struct screen *screen)
+{
+	const struct labels *labels = &screen->recent->labels;
+	size_t room = MAX(LINES - HEADER_ROWS, 1);
+	struct buffer numbers = {};
+
+	recent_rank(screen->recent, screen->event,
+		    screen->view == VIEW_THREADS ? ANY_THREAD : screen->tid, screen->view,
+		    &screen->rows);
+	screen->cursor = MIN(screen->cursor, MAX(screen->rows.all.count, 1) - 1);
+	erase();
+	draw_header(screen);
+	for (size_t first = screen->cursor - screen->cursor % room, i = first;
+	     i < MIN(screen->rows.all.count, first + room); i++) {
+		const struct recent_row *row = &screen->rows.all.items[i];
+		const char *detail = label_name(labels, row->detail);
+
+		numbers.length = 0;
+		buffer_printf(&numbers, "%6.1f%% ",
+			      screen->rows.total > 0 ? 100 * row->weight / screen->rows.total : 0);
+		format_rate(&numbers, screen, row->weight);
+		put_columns(HEADER_ROWS + (int)(i - first), buffer_text(&numbers),
+			    label_name(labels, row->label),
+			    screen->view == VIEW_FUNCTIONS ? basename(detail) : detail,
+			    i == screen->cursor ? A_BOLD | A_UNDERLINE : A_NORMAL);
+	}
+	refresh();
+	free(numbers.data);
+}
+
+static void show(struct screen *screen, enum recent_view view)
+{
+	screen->view = view;
+	screen->cursor = 0;
+}
+
+static void pick_thread(struct screen *screen)
+{
+	if (screen->view == VIEW_THREADS && screen->cursor < screen->rows.all.count)
+		screen->tid = screen->rows.all.items[screen->cursor].tid;
+	show(screen, screen->view == VIEW_THREADS ? VIEW_FUNCTIONS : VIEW_THREADS);
+}
+
+static void handle_key(struct screen *screen, int key)
+{
+	static const char view_keys[] = {
+		[VIEW_FUNCTIONS] = 'f', [VIEW_THREADS] = 't', [VIEW_FILES] = 'd', [VIEW_NAMES] = 'n'
+	};
+
+	for (enum recent_view view = 0; view < VIEW_COUNT; view++) {
+		if (key == view_keys[view])
+			show(screen, view);
+	}
+	if (key == KEY_DOWN || key == 'j')
+		screen->cursor++;
+	else if (key == KEY_UP || key == 'k')
+		screen->cursor -= screen->cursor > 0;
+	else if (key == '\n' || key == KEY_ENTER)
+		pick_thread(screen);
+	else if (key == ESCAPE_KEY || key == 'a')
+		screen->tid = ANY_THREAD;
+	else if (key == 'e')
+		screen->event = (screen->event + 1) % screen->event_count;
+}
+
+bool screen_read_keys(struct screen *screen)
+{
+	/* A resize comes as a key too, and needs only the redrawing. */
+	for (int key; (key = getch()) != ERR; screen_draw(screen)) {
+		if (key == 'q')
+			return false;
+		handle_key(screen, key);
+	}
+	return true;
+}

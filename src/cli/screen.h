@@ -1,0 +1,28 @@
+/* The screen of `top`: what it shows, and what the keys do. */
+#pragma once
+
+#include "model/recent.h"
+
+struct screen {
+	struct recent *recent;
+	const char *target;
+	const struct event_label *events;
+	u32 event_count;
+
+	enum recent_view view;
+	u32 event, tid;
+	size_t cursor;
+	struct recent_rows rows;
+	void *terminal;
+};
+
+/* Set the first four members in a zeroed struct. */
+int screen_open(struct screen *screen);
+
+/* Gives the terminal back as it was. */
+void screen_close(struct screen *screen);
+
+void screen_draw(struct screen *screen);
+
+/* Handles the keys that are waiting. Returns false when the user has quit. */
+bool screen_read_keys(struct screen *screen);

@@ -1,0 +1,101 @@
+// The data that html.c writes, and the sums that a choice of events, threads and time leads to.
+"use strict";
+const data = JSON.parse(document.getElementById("data").textContent);
+
+// A cell is seven numbers in a row.
+const WHAT = 0, EVENT = 1, THREAD = 2, FIRST = 3, LAST = 4, WEIGHT = 5, NOTE = 6, CELL = 7;
+const nodeCount = data.nodes.length / 2;
+const parentOf = node => data.nodes[2 * node];
+const labelOf = node => data.nodes[2 * node + 1];
+const isEventNode = node => parentOf(node) === 0;
+const isGroup = label => data.kinds[label] === 0;
+
+// `range` is the first and the last bucket of time.
+const choice = { events: [], hiddenThreads: new Set(), range: null };
+
+function forEachCell(cells, visit) {
+  const isChosen = [];
+  for (const event of choice.events) isChosen[event.index] = true;
+  for (let at = 0; at < cells.length; at += CELL)
+    if (isChosen[cells[at + EVENT]]) visit(at);
+}
+
+// A stretch off the CPU can span buckets, and counts by the part that is in the range.
+function chosenWeight(cells, at) {
+  if (choice.hiddenThreads.has(cells[at + THREAD])) return 0;
+  if (!choice.range) return cells[at + WEIGHT];
+  const first = cells[at + FIRST], last = cells[at + LAST];
+  const inside = Math.min(last, choice.range[1]) - Math.max(first, choice.range[0]) + 1;
+  return cells[at + WEIGHT] * Math.max(inside, 0) / (last - first + 1);
+}
+
+function sumStacks() {
+  const self = new Float64Array(nodeCount);
+  forEachCell(data.stacks, at => self[data.stacks[at + WHAT]] += chosenWeight(data.stacks, at));
+  const total = self.slice();
+  for (let node = nodeCount - 1; node > 0; node--) total[parentOf(node)] += total[node];
+  return { self, total };
+}
+
+// Threads, busiest first, each with its weight in every bucket.
+function sumThreads() {
+  const threads = new Map(), cells = data.stacks;
+  forEachCell(cells, at => {
+    const label = cells[at + THREAD], first = cells[at + FIRST], last = cells[at + LAST];
+    if (!threads.has(label))
+      threads.set(label, { label, weight: 0, buckets: new Float32Array(data.buckets) });
+    const thread = threads.get(label);
+    thread.weight += cells[at + WEIGHT];
+    for (let bucket = first; bucket <= last; bucket++)
+      thread.buckets[bucket] += cells[at + WEIGHT] / (last - first + 1);
+  });
+  return [...threads.values()].sort((a, b) => b.weight - a.weight);
+}
+
+const firstChild = new Int32Array(nodeCount), sibling = new Int32Array(nodeCount);
+for (let node = nodeCount - 1; node > 0; node--) {
+  sibling[node] = firstChild[parentOf(node)];
+  firstChild[parentOf(node)] = node;
+}
+
+// Calls `enter` for each node that has weight, parents first, and `leave` after its subtree.
+function walk(sums, enter, leave) {
+  for (let node = firstChild[0]; node;) {
+    if (sums.total[node]) enter(node);
+    if (sums.total[node] && firstChild[node]) {
+      node = firstChild[node];
+      continue;
+    }
+    for (; node; node = parentOf(node)) {
+      if (sums.total[node]) leave(node);
+      if (sibling[node]) break;
+    }
+    node = sibling[node];
+  }
+}
+
+// A recursive function's total counts each sample once.
+function sumFunctions(sums) {
+  const self = new Float64Array(data.names.length), total = self.slice();
+  const depth = new Int32Array(data.names.length);
+  walk(sums, node => {
+    self[labelOf(node)] += sums.self[node];
+    if (!depth[labelOf(node)]++) total[labelOf(node)] += sums.total[node];
+  }, node => depth[labelOf(node)]--);
+  return { self, total };
+}
+
+function sumMatches(sums, isMatch) {
+  let depth = 0, matched = 0;
+  walk(sums, node => {
+    if (isMatch[labelOf(node)] && !depth++) matched += sums.total[node];
+  }, node => depth -= isMatch[labelOf(node)]);
+  return matched;
+}
+
+function formatAmount(weight) {
+  if (!choice.events[0]?.isTime) return Math.round(weight).toLocaleString("en");
+  return weight < 1e9 ? (weight / 1e6).toFixed(1) + " ms" : (weight / 1e9).toFixed(2) + " s";
+}
+
+const formatShare = (part, whole) => (whole ? 100 * part / whole : 0).toFixed(1) + "%";

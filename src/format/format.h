@@ -1,0 +1,40 @@
+/* The output formats. */
+#pragma once
+
+#include "base/buffer.h"
+#include "model/profile.h"
+
+struct format_options {
+	struct grouping by;
+	bool is_diff, is_terminal;
+};
+
+/* What a format's functions are given. */
+struct format_context {
+	struct format_options options;
+	struct buffer *out;
+	struct profile profile; /* for the formats that add samples up */
+	void *state;		/* `state_size` bytes, zeroed at first */
+};
+
+struct format {
+	const char *name;
+	const char *extensions; /* each between bars: "|json|jsonl|" */
+	bool needs_stacks, is_compressed, can_diff;
+	size_t state_size;
+
+	void (*sample)(struct format_context *context, const struct sample *sample);
+	/* These may be NULL. Losses are counted in the profile in any case. */
+	void (*loss)(struct format_context *context, const struct loss *loss);
+	void (*finish)(struct format_context *context); /* NULL for a format that streams */
+	void (*deinit)(void *state);
+};
+
+extern const struct format json_format, text_format, perf_format, table_format, folded_format,
+	svg_format, html_format, pprof_format;
+
+/* Returns NULL, once reported, if there is no such format. */
+const struct format *format_by_name(const char *name);
+
+/* By the path's extension. Returns NULL if that says nothing. */
+const struct format *format_for_path(const char *path);

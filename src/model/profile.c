@@ -1,0 +1,106 @@
+#include "model/profile.h"
+
+/* A longer silence is taken for the join between two recordings. */
+#define MAX_GAP_NS (10 * NS_PER_SEC)
+
+void profile_init(struct profile *profile, const struct grouping *by)
+{
+	*profile = (struct profile){ .by = *by };
+	labels_init(&profile->labels);
+	tree_init(&profile->tree);
+}
+
+void profile_deinit(struct profile *profile)
+{
+	labels_deinit(&profile->labels);
+	tree_deinit(&profile->tree);
+	free(profile->events.items);
+}
+
+static struct profile_event *event_of(struct profile *profile, const struct event_label *label)
+{
+	while (profile->events.count <= label->index)
+		array_push(&profile->events, (struct profile_event){});
+
+	struct profile_event *event = &profile->events.items[label->index];
+
+	if (!event->label) {
+		event->label = label;
+		event->node = tree_child(&profile->tree, TREE_ROOT,
+					 label_of_text(&profile->labels, LABEL_GROUP, label->name));
+	}
+	return event;
+}
+
+u32 profile_count(struct profile *profile, const struct sample *sample)
+{
+	struct profile_event *event = event_of(profile, sample->event);
+	u64 gap = sample->time - profile->latest_time;
+
+	event->samples[profile->side]++;
+	event->weight[profile->side] += sample->period;
+	profile->durations[profile->side] += gap < MAX_GAP_NS ? gap : 0;
+	profile->latest_time = sample->time;
+	profile->first_time = MIN(profile->first_time - 1, sample->time - 1) + 1;
+	return event->node;
+}
+
+void profile_count_loss(struct profile *profile, const struct loss *loss)
+{
+	event_of(profile, loss->event)->lost[profile->side] += loss->count;
+}
+
+u32 profile_group(struct profile *profile, u32 node, const struct sample *sample,
+		  const struct frame *frame, const struct datum *datum)
+{
+	for (size_t i = 0; i < profile->by.count; i++)
+		node = tree_child(
+			&profile->tree, node,
+			label_of_key(&profile->labels, profile->by.keys[i], sample, frame, datum));
+	return node;
+}
+
+u32 profile_add_stack(struct profile *profile, const struct sample *sample, enum key key)
+{
+	struct tree *tree = &profile->tree;
+	u32 node = profile_group(profile, profile_count(profile, sample), sample, &sample->leaf,
+				 &sample->datum);
+	const struct frame *leaf = sample->depth ? sample->stack : &sample->leaf;
+
+	if (sample->stack_end == STACK_TRUNCATED || sample->stack_end == STACK_BROKEN)
+		node = tree_child(tree, node,
+				  label_of_text(&profile->labels, LABEL_MARKER,
+						sample->stack_end == STACK_BROKEN ?
+							"[broken stack]" :
+							"[truncated stack]"));
+	for (size_t i = MAX(sample->depth, 1); i--;)
+		node = tree_child(tree, node, label_of_frame(&profile->labels, key, &leaf[i]));
+	tree->nodes.items[node].self[profile->side] += sample->period;
+	tree->nodes.items[node].samples++;
+	return node;
+}
+
+static int compare_names(const void *left, const void *right, void *context)
+{
+	const struct profile *profile = context;
+	u32 a = profile->tree.nodes.items[*(const u32 *)left].label,
+	    b = profile->tree.nodes.items[*(const u32 *)right].label;
+
+	return strcmp(label_name(&profile->labels, a), label_name(&profile->labels, b)) ?:
+		       COMPARE(a, b);
+}
+
+void profile_finish_stacks(struct profile *profile)
+{
+	tree_sum(&profile->tree);
+	tree_order(&profile->tree, compare_names, profile);
+}
+
+double profile_base_scale(const struct profile *profile)
+{
+	const u64 *durations = profile->durations;
+
+	return durations[SIDE_MAIN] && durations[SIDE_BASE] ?
+		       (double)durations[SIDE_MAIN] / (double)durations[SIDE_BASE] :
+		       1;
+}

@@ -1,0 +1,75 @@
+#!/bin/sh
+# Runs in each guest. test_guests.py reads what it leaves: NAME, NAME.err and NAME.status.
+
+run() {
+	name=$1
+	shift
+	tgprof "$@" > "$name" 2> "$name.err" < /dev/null
+	echo $? > "$name.status"
+}
+
+wait_for() {
+	until grep -q "$1" "$2" 2> /dev/null; do sleep 0.05; done
+}
+
+run threads -- threads pair 0.5
+run read -g -- stacks read 0.7
+run sort -g -- stacks sort 0.5
+run signal -g -- stacks signal 0
+run clock -g -- stacks clock 0.5
+run fat -g -- stacks fat-thread 5
+run pointers --unwind fp -- spinner 0.5
+run calls -e syscalls:sys_enter_getppid -- calls threaded 1000
+run paths -e 'syscalls:sys_*_openat,sched:sched_process_exec' -- calls paths 300
+run switches -g -e sched:sched_switch -- calls ticks 2
+run uprobe -g -e uprobe:/bin/calls:probed -- calls probes 20
+run kprobe -g -e "kprobe:__$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')_sys_getppid" -- \
+	calls threaded 20
+run misspelt -e kprobe:vfs_raed -- true
+run faults -e page-faults -- faults pages 200
+run counts stat -e page-faults,task-clock -- faults pages 5000
+run by-thread stat -e task-clock --by thread -- threads pair 0.3
+run doctor doctor
+
+insmod /brd.ko
+run module -g -e kprobe:brd_submit_bio -- dd if=/dev/ram0 of=/dev/null count=1
+
+sleep 600 | calls waits > /dev/null &
+blocked=$!
+mkdir /sys/fs/cgroup/db
+sh -c 'echo $$ > /sys/fs/cgroup/db/cgroup.procs; exec taskset 1 spinner 600' < /dev/null > inside &
+inside=$!
+taskset 2 spinner 600 < /dev/null > outside &
+outside=$!
+wait_for pid inside
+wait_for pid outside
+run all -a -d 1
+run cgroup --cgroup /sys/fs/cgroup/db -d 1
+run blocked -p $blocked -e off-cpu -g -d 0.5
+kill $inside $blocked
+
+# CPU 1 is offline at the start, comes up, goes down and returns.
+echo 0 > /sys/devices/system/cpu/cpu1/online
+run hotplug -p $outside &
+wait_for tracing hotplug.err
+for online in 1 0 1; do
+	echo $online > /sys/devices/system/cpu/cpu1/online
+	taskset -p $((online + 1)) $outside
+	sleep 1
+done
+kill $outside
+wait $!
+
+if [ "$(uname -m)" = x86_64 ]; then
+	run nodes -e page-faults -- faults nodes 50
+	run loads -e mem_loads -- stacks sort 0.5
+else
+	fourteen=$(yes cycles | head -n 14 | tr '\n' , | sed 's/,$//')
+	run unshared stat -e cycles,task-clock -- spinner 2
+	run shared stat -e "$fourteen,task-clock" -- spinner 2
+	run shared-samples -e "$fourteen" -c 50000000 -- spinner 1
+	run group -e '{cycles,r11}' -c 10000000 -- spinner 1
+	run large-group stat -e "{$fourteen}" -- true
+	run lacking -e LLC-load-misses -- true
+	run default stat --format table -- spinner 0.2
+fi

@@ -1,0 +1,177 @@
+"""The same scenarios on other kernels, and on a PMU driver. `make test-vm` runs these."""
+
+import functools
+import json
+import re
+from itertools import groupby
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from guests import Guest
+from profiling import Result, has_chain, names, seconds
+
+pytestmark = pytest.mark.unprivileged
+
+X86_GUESTS = [Guest("amd64", "6.1"), Guest("amd64", "6.12")]
+ARM_GUEST = Guest("arm64", "6.1")
+
+
+def in_guests(*guests):
+    return pytest.mark.parametrize("guest", guests, ids=lambda g: f"{g.architecture}-{g.series}")
+
+
+everywhere = in_guests(*X86_GUESTS, ARM_GUEST)
+
+
+@functools.cache
+def files_of(guest):
+    files = guest.run(Path(__file__).with_name("scenarios.sh").read_text())
+    assert files["release"].startswith(guest.series + ".")
+    return files
+
+
+def outcome(guest, name, status=0):
+    files = files_of(guest)
+    assert int(files[name + ".status"]) == status, files[name + ".err"]
+    return Result(files[name], files[name + ".err"])
+
+
+def said_by_workload(result):
+    return [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+
+
+@everywhere
+def test_sampling(guest):
+    result = outcome(guest, "threads")
+    for comm, function in (("left", "hot"), ("right", "other_hot")):
+        assert seconds(result.of(comm=comm)) == approx(0.5, rel=0.25)
+        assert len(result.of(comm=comm, sym=function)) > 20
+
+
+@everywhere
+@pytest.mark.parametrize("name,chain", [
+    ("read", ("main", "read_zeros")), ("sort", ("main", "sort")), ("clock", ("main", "read_clock")),
+    ("signal", ("main", "signalled")), ("fat", ("fat_thread", *["fat"] * 5, "hot"))])
+def test_stacks_without_frame_pointers(guest, name, chain):
+    result = outcome(guest, name)
+    assert result.share(lambda s: has_chain(s, *chain) and s["stack_end"] == "root") > 0.75
+    assert name != "read" or "vfs_read" in {f["sym"] for s in result.samples for f in s["stack"]}
+
+
+@everywhere
+def test_the_frame_pointer_walk_loads(guest):
+    assert outcome(guest, "pointers").share(lambda sample: names(sample)[:1] == ["hot"]) > 0.5
+
+
+@everywhere
+def test_tracepoints(guest):
+    assert len(outcome(guest, "calls").samples) == 1000
+    fields = [sample["fields"] for sample in outcome(guest, "paths").samples]
+    assert fields[0]["filename"] == "/bin/calls" and fields[-1]["ret"] == -14
+    assert {(-100, "x" * 300), (-100, "/cold")} <= {(f.get("dfd"), f.get("filename")) for f in fields}
+    naps = [s for s in outcome(guest, "switches").samples if "ticks" in names(s)
+            and s["fields"]["prev_state"] == 1]
+    assert [(s["fields"]["prev_comm"], s["stack_end"]) for s in naps] == [("calls", "root")] * 2
+
+
+@everywhere
+def test_probes(guest):
+    assert [(int(s["fields"]["arg0"], 16), *names(s)[:2]) for s in outcome(guest, "uprobe").samples
+            ] == [(i, "probed", "call_probed") for i in range(20)]
+    kernel = outcome(guest, "kprobe").samples
+    assert len(kernel) == 20
+    assert all(s["sym"].endswith("sys_getppid") and "call_getppid" in names(s) for s in kernel)
+    assert "'vfs_read'" in outcome(guest, "misspelt", status=1).stderr
+    assert outcome(guest, "module").of(sym="brd_submit_bio", dso="[brd]")
+
+
+@everywhere
+def test_fault_addresses(guest):
+    result = outcome(guest, "faults")
+    start = said_by_workload(result)[0]["start"]
+    addresses = {int(sample["addr"], 16) for sample in result.samples}
+    assert {start + page * 4096 + 8 for page in range(200)} <= addresses
+
+
+@everywhere
+def test_all_processes_and_a_cgroup(guest):
+    inside, outside = (json.loads(files_of(guest)[name])["pid"] for name in ("inside", "outside"))
+    everything, cgroup = outcome(guest, "all"), outcome(guest, "cgroup")
+    assert len(everything.of(pid=inside, cgroup="/db", sym="hot")) > 20
+    assert len(everything.of(pid=outside, cgroup="/", sym="hot")) > 20
+    assert not everything.of(comm="tgprof") and not everything.of(pid=0)
+    assert cgroup.share(lambda sample: (sample["pid"], sample["cgroup"]) == (inside, "/db")) == 1
+
+
+@everywhere
+def test_a_blocked_thread(guest):
+    (stuck,) = outcome(guest, "blocked").of(comm="stuck")
+    assert stuck["period"] == 500_000_000 and "stuck" in names(stuck)
+
+
+@everywhere
+def test_a_cpu_that_goes_offline_and_returns(guest):
+    result = outcome(guest, "hotplug")
+    stays = [cpu for cpu, samples in groupby(s["cpu"] for s in result.of(sym="hot"))
+             if len(list(samples)) > 30]
+    assert stays[-3:] == [1, 0, 1]
+
+
+@everywhere
+def test_counting(guest):
+    faults, clock = outcome(guest, "counts").lines
+    assert 5000 < faults["count"] < 5150 and faults["time_running"] == faults["time_enabled"]
+    assert clock["count"] == approx(clock["time_enabled"], rel=0.02)
+    threads = {row["comm"]: row["count"] for row in outcome(guest, "by-thread").lines}
+    assert [threads["left"], threads["right"]] == [approx(3e8, rel=0.2)] * 2
+
+
+@everywhere
+def test_doctor(guest):
+    report = outcome(guest, "doctor").text
+    assert re.search(r"^ok +cgroups", report, re.M) and re.search(r"^ok +probes", report, re.M)
+    assert bool(re.search(r"^ok +PMU", report, re.M)) == (guest == ARM_GUEST)
+
+
+@in_guests(*X86_GUESTS)
+def test_numa_nodes(guest):
+    result = outcome(guest, "nodes")
+    for bound in said_by_workload(result)[1:]:
+        assert [s["node"] for s in result.samples
+                if 0 <= int(s["addr"], 16) - bound["start"] < 50 * 4096] == [bound["node"]] * 50
+    assert len(said_by_workload(result)) == 3
+
+
+@in_guests(*X86_GUESTS)
+def test_memory_sampling_on_the_timer_runs(guest):
+    """An emulator takes interrupts only between blocks of code, so few land after a load."""
+    assert "of the time went to these accesses" in outcome(guest, "loads").stderr
+
+
+def test_fourteen_events_share_seven_counters():
+    cycles, clock = outcome(ARM_GUEST, "unshared").lines
+    assert cycles["count"] == cycles["raw"]
+    *shared, shared_clock = outcome(ARM_GUEST, "shared").lines
+    assert len(shared) == 14
+    for row in shared:
+        assert row["time_running"] / row["time_enabled"] == approx(0.5, abs=0.08)
+        assert row["count"] / shared_clock["count"] == approx(cycles["count"] / clock["count"], rel=0.05)
+
+
+def test_multiplexed_sampling_says_so():
+    shares = re.findall(r"multiplexed.* (\d+)% of", outcome(ARM_GUEST, "shared-samples").stderr)
+    assert [int(share) for share in shares] == [approx(50, abs=10)] * 14
+
+
+def test_each_event_of_a_hardware_group_gives_samples():
+    counts = outcome(ARM_GUEST, "group").count("event")
+    assert counts == {"cycles": approx(100, rel=0.3), "r11": approx(100, rel=0.3)}
+
+
+def test_what_the_pmu_cannot_do_is_explained():
+    assert "'cycles': its group has more events" in outcome(ARM_GUEST, "large-group", 1).stderr
+    assert "'LLC-load-misses': this CPU does not have it" in outcome(ARM_GUEST, "lacking", 1).stderr
+    table = outcome(ARM_GUEST, "default").text
+    assert "GHz" in table and "instructions" not in table

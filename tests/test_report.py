@@ -1,0 +1,151 @@
+"""What `report` reads, and what it makes of bad input."""
+
+import gzip
+import json
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import TGPROF, Process, output_of
+from profiling import Result, refusal, run, tgprof
+from recordings import AWKWARD, folded, report, sample, save
+
+pytestmark = pytest.mark.unprivileged
+
+FIXTURE = Path(__file__).parent / "fixtures" / "recording-0.1.json"
+
+
+def test_a_recording_from_the_first_release_opens_whole():
+    saved = Result(FIXTURE.read_text())
+    assert Result(report(FIXTURE)).lines == saved.lines and saved.lost
+    assert sum(folded(FIXTURE).values()) == sum(sample["period"] for sample in saved.samples)
+    for name in ("text", "perf", "table", "svg", "html"):
+        assert "hot" in report(FIXTURE, "--format", name)
+
+
+def through_jq(*arguments):
+    return lambda text: output_of("jq", *arguments, input=text.decode()).encode()
+
+
+@pytest.mark.needs("jq")
+@pytest.mark.parametrize("change", [
+    through_jq("."), through_jq("-S", "--tab", "."), through_jq("-a", "-c", "."), through_jq("-s", "."),
+    through_jq("-c", '{host: {a: [1.5e3, null, "}"]}} + . | (.stack[]?).extra = {}'),
+    lambda text: text.replace(b"\n", b"\r\n"), lambda text: b"\n \n" + text.replace(b"\n", b"\n\n"),
+    lambda text: b"\xef\xbb\xbf" + text, lambda text: text.rstrip(), gzip.compress,
+], ids=["pretty", "sorted", "ascii", "array", "extra keys", "crlf", "blank lines", "bom",
+        "no last newline", "gzip"])
+def test_a_file_as_users_save_it(change):
+    changed = change(FIXTURE.read_bytes())
+    Path("changed").write_bytes(changed)
+    assert report("changed") == report(input=changed) == report(FIXTURE)
+    assert "cut short" not in run("report", "changed").stderr
+
+
+def test_recordings_joined_together():
+    marked = b"\xef\xbb\xbf" + FIXTURE.read_bytes()
+    twice = folded(FIXTURE) + folded(FIXTURE)
+    assert folded(FIXTURE, FIXTURE) == folded(input=marked * 2) == twice
+    assert folded(input=gzip.compress(marked) * 2) == folded(FIXTURE, "-", input=marked) == twice
+
+
+def test_a_last_line_cut_anywhere_is_reported_and_the_rest_is_used():
+    line = json.dumps(sample("é\U0001f525", fields={"a": [-1.5e30, None, True]})).encode()
+    for length in range(1, len(line)):
+        result = run("report", input=line + b"\n" + line[:length] + b"\0" * (length % 3))
+        assert len(result.samples) == 1 and "standard input:2: the last line is cut" in result.stderr
+
+
+def test_a_compressed_file_cut_short():
+    packed = gzip.compress(FIXTURE.read_bytes())
+    result = run("report", input=packed[:len(packed) // 2])
+    assert 0 < len(result.lines) < len(Result(FIXTURE.read_text()).lines)
+    assert "cut short" in result.stderr
+
+
+@pytest.mark.parametrize("line,expected", [
+    ('{"event":"x","period":1,}', "expected a key"),
+    ('{"event":"x","period":"many"}', "expected a number"),
+    ('{"event":"x","period":-1}', "negative"),
+    ('{"event":"x","period":1,"ip":12}', "expected a string"),
+    ('{"event":"x","period":1,"ip":"here"}', "expected an address"),
+    ('{"event":"x","per', "not closed"),
+    ('{"event":"cs","count":5}', 'no "period"'),
+    ('{"a":' + "[" * 200 + "]" * 200 + "}", "nested"),
+    ("tgprof: tracing pid 812", "expected a sample"),
+])
+def test_bad_json_names_the_file_and_line(line, expected):
+    good = json.dumps(sample("f"), indent=1)
+    Path("bad.json").write_text(f"{good}\n{line}\n{good}\n")
+    Path("kept.svg").write_text("precious")
+    message = refusal("report", "bad.json", "-o", "kept.svg", status=1)
+    assert f"bad.json:{good.count(chr(10)) + 2}: " in message and expected in message
+    assert Path("kept.svg").read_text() == "precious"
+
+
+def test_files_that_are_no_recordings():
+    Path("perf.data").write_bytes(b"PERFILE2h\0\0\0" + bytes(100))
+    assert "is a perf.data file" in refusal("report", "perf.data", status=1)
+    assert "UTF-16" in refusal("report", input=FIXTURE.read_text().encode("utf-16"), status=1)
+    assert "No such file" in refusal("report", FIXTURE, "missing.json", status=1)
+    assert "directory" in refusal("report", ".", status=1)
+    assert "no samples" in run("report", "/dev/null").stderr
+    path = save([sample("f")])
+    assert "both the input and the output" in refusal("report", path, "-o", path, status=1)
+
+
+@pytest.mark.skipif("sanitize" in str(TGPROF), reason="the sanitizers need address space")
+def test_an_endless_line_is_refused_quickly_under_a_memory_cap():
+    script = f"""(printf '{{"a":"'; yes | tr -d '\\n') | prlimit --as={600 << 20} {TGPROF} report"""
+    assert "limit of 64 MB" in refusal("-c", script, program="sh", status=1)
+
+
+@pytest.mark.parametrize("options,expected", [
+    ("--pid 1,3", "ac"), ("--tid 20", "b"), ("--comm pool-*", "ab"), ("--comm pool-1,io", "ac"),
+    ("--event page-faults", "c"), ("--from 1.5s", "c"), ("--from 500ms --to 2", "b"),
+    ("--from 1798880001 --pid 2", "b"), ("--tid 99", "")])
+def test_filters(options, expected):
+    path = save([sample(name, pid=n, tid=10 * n, comm=comm, event=event, time=1798879999 + n)
+                 for n, name, comm, event in [(1, "a", "pool-1", "cpu-clock"),
+                                              (2, "b", "pool-2", "cpu-clock"),
+                                              (3, "c", "io", "page-faults")]])
+    result = run("report", path, *options.split())
+    assert "".join(sample["sym"] for sample in result.samples) == expected
+    assert expected or "match none of the 3" in result.stderr
+
+
+def test_random_samples_survive_a_round_trip():
+    chance = random.Random(6)
+
+    def text():
+        return chance.choice(AWKWARD) + "".join(
+            chr(chance.choice([chance.randrange(1, 0xd800), chance.randrange(0xe000, 0x110000), 92]))
+            for _ in range(chance.randrange(30)))
+
+    def number():
+        return chance.randrange(1 << chance.randrange(1, 54))
+
+    lines = [sample(*[text() for _ in range(chance.randrange(1, 5))], comm=text(), period=number(),
+                    time=chance.randrange(1 << 51) / 1e6, cgroup=text(),
+                    fields={text(): chance.choice([text(), -number(), [number()], [], None])})
+             for _ in range(3000)]
+    written = report(save(lines))
+    assert Result(written).lines == lines and report(input=written.encode()) == written
+
+
+def test_ctrl_c_on_a_pipeline_still_gives_the_report(cleanup):
+    reader = Process([TGPROF, "report", "--format", "folded"], stdin=subprocess.PIPE,
+                     stdout=subprocess.PIPE)
+    cleanup.callback(reader.end)
+    time.sleep(0.3)
+    reader.send_signal(signal.SIGINT)
+    assert reader.communicate(json.dumps(sample("f")).encode())[0] == b"f 1000\n"
+
+
+def test_head_ends_a_report_at_once():
+    script = f"yes '{json.dumps(sample('f'))}' | {TGPROF} report | head -1; echo ${{PIPESTATUS[1]}} >&2"
+    assert tgprof("-c", script, program="bash").stderr == "0\n"

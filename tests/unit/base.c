@@ -1,0 +1,130 @@
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/cpus.h"
+#include "base/parse.h"
+#include "base/table.h"
+#include "symbol/demangle.h"
+#include "symbol/spans.h"
+#include "unit.h"
+
+TEST(numbers_are_written_as_printf_writes_them)
+{
+	struct buffer ours = {};
+	char theirs[128];
+	u64 seed = 1;
+
+	for (int i = 0; i < 100000; i++) {
+		u64 value = (random_below(&seed, (u64)1 << 32) << 32 |
+			     random_below(&seed, (u64)1 << 32)) >>
+			    i % 64;
+
+		value = i < 2 ? -(u64)i : value;
+		ours.length = 0;
+		buffer_add_unsigned(&ours, value);
+		buffer_add_char(&ours, ' ');
+		buffer_add_signed(&ours, (s64)value);
+		buffer_add_char(&ours, ' ');
+		buffer_add_hex(&ours, value);
+		buffer_add_char(&ours, ' ');
+		buffer_add_seconds(&ours, value);
+		snprintf(theirs, sizeof(theirs), "%lu %ld %lx %lu.%06lu", value, (s64)value, value,
+			 value / NS_PER_SEC, value % NS_PER_SEC / 1000);
+		assert_string_equal(buffer_text(&ours), theirs);
+	}
+	free(ours.data);
+}
+
+TEST(durations)
+{
+	static const char *const bad[] = { "",	  "s",	 "-1",	  "1e3",   "0x10",
+					   "nan", "1 s", "1.2.3", "5days", "99999999999h" };
+	u64 ns;
+
+	assert_true(parse_duration("10", &ns) && ns == 10 * NS_PER_SEC);
+	assert_true(parse_duration("1.5s", &ns) && ns == 1500 * NS_PER_MS);
+	assert_true(parse_duration("500ms", &ns) && ns == 500 * NS_PER_MS);
+	assert_true(parse_duration("2m", &ns) && ns == 120 * NS_PER_SEC);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_false(parse_duration(bad[i], &ns));
+}
+
+TEST(cpu_lists_with_gaps)
+{
+	struct cpus cpus;
+
+	assert_true(cpus_parse(&cpus, "1,3-4,127"));
+	assert_true(!cpus_has(&cpus, 0) && cpus_has(&cpus, 1) && !cpus_has(&cpus, 2) &&
+		    cpus_has(&cpus, 4));
+	assert_int_equal(cpus_count(&cpus), 4);
+	assert_int_equal(cpus_end(&cpus), 128);
+	assert_false(cpus_parse(&cpus, "0-99999"));
+}
+
+TEST(a_table_agrees_with_an_array)
+{
+	static char values[512];
+	void *model[ARRAY_SIZE(values)] = {};
+	struct table table = {};
+	u64 seed = 2;
+
+	for (int i = 0; i < 200000; i++) {
+		u64 index = random_below(&seed, ARRAY_SIZE(values)), key = index << 12;
+		void *value = random_below(&seed, 2) ? &values[index] : NULL;
+
+		assert_ptr_equal(table_get(&table, key), model[index]);
+		assert_ptr_equal(value ? table_put(&table, key, value) : table_remove(&table, key),
+				 model[index]);
+		model[index] = value;
+	}
+	table_clear(&table, NULL);
+}
+
+TEST(a_span_is_found_only_if_it_holds_the_address)
+{
+	struct spans spans = {};
+
+	array_push(&spans.all, (struct span){ 0x500000, 0x100, 5, { "alias" } });
+	array_push(&spans.all, (struct span){ 0x500010, 0x10, 0, { "nested" } });
+	array_push(&spans.all, (struct span){ 0x1000, 0, 0, { "no size" } });
+	array_push(&spans.all, (struct span){ 0x500000, 0x100, 1, { "best" } });
+	spans_sort(&spans);
+	assert_string_equal(spans_find(&spans, 0x500018)->name, "nested");
+	assert_string_equal(spans_find(&spans, 0x5000ff)->name, "best");
+	assert_null(spans_find(&spans, 0x500100));
+	assert_null(spans_find(&spans, 0x1000));
+	assert_string_equal(spans_find_start(&spans, 0x1000)->name, "no size");
+	free(spans.all.items);
+}
+
+TEST(a_name_that_expands_without_bound_stays_mangled)
+{
+	struct buffer bomb = {};
+
+	buffer_add_text(&bomb, "_Z1fI1AIiiE");
+	for (int i = 1; i < 35; i++)
+		buffer_printf(&bomb, "S0_IS%c_S%c_E", "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i],
+			      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i]);
+	buffer_add_text(&bomb, "Evv");
+
+	AUTO_FREE char *mangled = buffer_text(&bomb);
+	AUTO_FREE char *name = demangle(mangled);
+	AUTO_FREE char *ordinary = demangle("_ZN2db5Table4scanEi@@V1");
+
+	assert_string_equal(name, mangled);
+	assert_string_equal(ordinary, "db::Table::scan");
+}
+
+int base_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(numbers_are_written_as_printf_writes_them),
+		cmocka_unit_test(durations),
+		cmocka_unit_test(cpu_lists_with_gaps),
+		cmocka_unit_test(a_table_agrees_with_an_array),
+		cmocka_unit_test(a_span_is_found_only_if_it_holds_the_address),
+		cmocka_unit_test(a_name_that_expands_without_bound_stays_mangled),
+	};
+
+	return cmocka_run_group_tests_name("base", tests, NULL, NULL);
+}

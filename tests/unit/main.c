@@ -1,0 +1,8 @@
+#include "unit.h"
+
+int main(void)
+{
+	return base_tests() + event_tests() + field_tests() + memory_tests() + merge_tests() +
+		       space_tests() !=
+	       0;
+}

@@ -1,0 +1,54 @@
+#include "proc/space.h"
+#include "unit.h"
+
+#define UNITS 200
+
+/* For each address, the file offset that is mapped there, or 0. */
+static void assert_same(const struct space *space, const u64 model[UNITS])
+{
+	for (u64 address = 0; address < UNITS; address++) {
+		const struct mapping *found = space_find(space, address);
+
+		assert_int_equal(found ? found->offset + address - found->start : 0,
+				 model[address]);
+	}
+}
+
+TEST(random_changes_agree_with_a_flat_model_and_spare_a_fork)
+{
+	u64 seed = 5, model[UNITS] = {}, forked_model[UNITS] = {};
+	struct space *space = NULL, *forked = NULL;
+	struct file file = {};
+
+	for (u64 round = 1; round < 5000; round++) {
+		u64 start = random_below(&seed, UNITS), end = start + 1 + random_below(&seed, 30);
+		u64 offset = random_below(&seed, 4) ? round * 1000 : 0;
+
+		end = MIN(end, UNITS);
+		if (offset)
+			space_insert(&space,
+				     &(struct mapping){ start, end, offset, file_ref(&file) });
+		else
+			space_remove(&space, start, end);
+		for (u64 address = start; address < end; address++)
+			model[address] = offset ? offset + address - start : 0;
+		assert_same(space, model);
+		assert_same(forked, forked_model);
+		if (round % 50 == 0) {
+			space_put(forked);
+			forked = space_share(space);
+			memcpy(forked_model, model, sizeof(model));
+		}
+	}
+	space_put(space);
+	space_put(forked);
+	assert_int_equal(file.references, 0);
+}
+
+int space_tests(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(
+		random_changes_agree_with_a_flat_model_and_spare_a_fork) };
+
+	return cmocka_run_group_tests_name("address spaces", tests, NULL, NULL);
+}

@@ -1,0 +1,133 @@
+"""Boots Debian's kernels under QEMU's emulation, and runs a script beside the real binary."""
+
+from __future__ import annotations
+
+import base64
+import io
+import lzma
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence
+
+from harness import BUILD, ROOT, TGPROF, build, output_of
+from libraries import copy_libraries
+
+CACHE = BUILD / "guests"
+CROSS_COMPILER = "aarch64-linux-gnu-gcc"
+ARM64_PACKAGES = ["libbpf-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "liblzma-dev",
+                  "libncurses-dev", "libpfm4-dev", "libtraceevent-dev", "zlib1g-dev"]
+WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]
+MODULE = "brd"
+
+INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mkdir -p /proc /sys /dev /out /tmp
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+mount -t cgroup2 none /sys/fs/cgroup
+cd /out; uname -r > release; sh /script > log 2>&1
+dmesg -n 1; echo BEGIN; tar -cz . | base64; echo END
+poweroff -f
+"""
+
+TWO_NODES = ["-smp", "2,sockets=2"] + [
+    word for node in (0, 1) for word in ("-object", f"memory-backend-ram,id=m{node},size=384M",
+                                         "-numa", f"node,nodeid={node},cpus={node},memdev=m{node}")]
+
+
+@dataclass(frozen=True)
+class Guest:
+    architecture: str
+    series: str
+
+    def apt(self, program: str, *arguments: object, cwd: Path | None = None) -> str:
+        """Runs with a private state, in which nothing is installed."""
+        state = CACHE / self.architecture
+        options = [f"-oAPT::Architecture={self.architecture}", f"-oDir::Cache={state}/cache",
+                   f"-oAPT::Architectures={self.architecture}", "-oAPT::Sandbox::User=root",
+                   f"-oDir::State::Lists={state}/lists", f"-oDir::State::status={state}/status"]
+        if not list(state.glob("lists/*Packages*")):
+            for directory in ("lists/partial", "cache/archives/partial"):
+                (state / directory).mkdir(parents=True, exist_ok=True)
+            (state / "status").touch()
+            output_of("apt-get", *options, "update")
+        return output_of(program, *options, *arguments, cwd=cwd)
+
+    def unpack(self, name: str, packages: Sequence[str], with_dependencies: bool = False) -> Path:
+        directory = CACHE / self.architecture / name
+        if not directory.exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                verb = ["install", "-dy", "--no-install-recommends",
+                        f"-oDir::Cache::Archives={scratch}"] if with_dependencies else ["download"]
+                self.apt("apt-get", *verb, *packages, cwd=Path(scratch))
+                for package in Path(scratch).glob("*.deb"):
+                    output_of("dpkg", "-x", package, f"{scratch}/files")
+                os.rename(f"{scratch}/files", directory)
+        return directory
+
+    def kernel(self) -> Path:
+        pattern = rf"^linux-image-{re.escape(self.series)}\..*-cloud-{self.architecture}$"
+        names = self.apt("apt-cache", "search", "--names-only", pattern).splitlines()
+        newest = max((line.split()[0] for line in names),
+                     key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+        return self.unpack(newest, [newest])
+
+    def cross_build(self) -> tuple[Path, Path]:
+        sysroot = self.unpack("sysroot", ARM64_PACKAGES, with_dependencies=True)
+        for link in sysroot.rglob("*.so"):
+            if link.is_symlink() and (target := link.readlink()).is_absolute():
+                if not target.is_relative_to(sysroot):
+                    link.unlink()
+                    link.symlink_to(sysroot / target.relative_to("/"))
+        output_of("make", f"-j{os.cpu_count()}", f"BUILD={CACHE}/arm64/build",
+                  f"CC={CROSS_COMPILER} --sysroot={sysroot}", cwd=ROOT,
+                  env={"PATH": os.environ["PATH"]})
+        return CACHE / "arm64/build/tgprof", sysroot
+
+    def fill_root(self, root: Path) -> None:
+        is_arm = self.architecture == "arm64"
+        binary, sysroot = self.cross_build() if is_arm else (TGPROF, Path("/"))
+        compiler = CROSS_COMPILER if is_arm else "gcc"
+        programs = [binary, *(build(name, compiler=compiler) for name in WORKLOADS)]
+        (root / "bin").mkdir()
+        (root / "lib64").symlink_to("lib")
+        for program in programs:
+            copy_libraries(Path(shutil.copy(program, root / "bin")), sysroot, root / "lib")
+        shutil.copy(next(self.unpack("busybox", ["busybox-static"]).rglob("bin/busybox")),
+                    root / "bin")
+        for module in self.kernel().rglob(f"{MODULE}.ko*"):
+            opened = lzma.open(module) if module.suffix == ".xz" else module.open("rb")
+            with opened as content:
+                (root / f"{MODULE}.ko").write_bytes(content.read())
+        (root / "init").write_text(INIT)
+        (root / "init").chmod(0o755)
+
+    def run(self, script: str) -> dict[str, str]:
+        """Returns the files that the script left in its directory."""
+        CACHE.mkdir(parents=True, exist_ok=True)
+        if self.architecture == "arm64":
+            machine = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72", "-smp", "2"]
+        else:
+            machine = ["qemu-system-x86_64", "-cpu", "max", *TWO_NODES]
+        console = "ttyAMA0" if self.architecture == "arm64" else "ttyS0"
+        with tempfile.TemporaryDirectory() as root, tempfile.NamedTemporaryFile() as initrd:
+            self.fill_root(Path(root))
+            Path(root, "script").write_text(script)
+            subprocess.run("find . | cpio -o -H newc --quiet", shell=True, cwd=root, stdout=initrd,
+                           check=True)
+            printed = output_of(
+                *machine, "-accel", "tcg", "-m", "768", "-nic", "none", "-nodefaults", "-no-reboot",
+                "-display", "none", "-serial", "stdio", "-initrd", initrd.name,
+                "-kernel", next(self.kernel().glob("boot/vmlinuz-*")),
+                "-append", f"console={console} quiet panic=-1",
+                stdin=subprocess.DEVNULL, timeout=400)
+        found = re.search(r"BEGIN\n(.*)END\n", printed, re.S)
+        assert found, f"the guest did not finish:\n{printed}"
+        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(found[1]))) as archive:
+            files = {Path(entry.name).name: archive.extractfile(entry) for entry in archive}
+            return {name: file.read().decode() for name, file in files.items() if file}

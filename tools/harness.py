@@ -1,0 +1,176 @@
+"""Starting workloads, profilers and databases. The tests and the benchmarks share it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Any, Callable, Iterator, Sequence
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("BUILD", "build")
+TGPROF = Path(os.environ.get("TGPROF", BUILD / "tgprof")).resolve()
+WORKLOADS = ROOT / "tests" / "workloads"
+PATIENCE = 60.0
+
+
+def words(command: Sequence[object]) -> list[str]:
+    return [str(word) for word in command]
+
+
+def build(name: str, *flags: str, compiler: str = "gcc") -> Path:
+    """Compiles a workload, without frame pointers unless `flags` say otherwise."""
+    source = WORKLOADS / f"{name}.c"
+    text = source.read_bytes() + (WORKLOADS / "workload.h").read_bytes()
+    key = hashlib.sha256(text + repr((flags, compiler)).encode()).hexdigest()[:12]
+    binary = BUILD / "workloads" / key / name
+    if not binary.exists():
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        command = [compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE",
+                   *flags]
+        subprocess.run(words([*command, source, "-o", binary]), check=True)
+    return binary
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+
+
+def read_line(stream: IO[bytes] | None) -> bytes:
+    """Reads from an unbuffered pipe, and fails rather than hangs."""
+    assert stream
+    line = b""
+    while not line.endswith(b"\n"):
+        if not select.select([stream], [], [], PATIENCE)[0]:
+            raise TimeoutError(f"no whole line came after {line!r}")
+        byte = stream.read(1)
+        if not byte:
+            break
+        line += byte
+    return line
+
+
+class Process(subprocess.Popen[bytes]):
+    """A process in a group of its own, which end() kills whole."""
+
+    def __init__(self, command: Sequence[object], **options: Any) -> None:
+        super().__init__(words(command), bufsize=0, start_new_session=True, **options)
+
+    def end(self) -> None:
+        if self.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self.__exit__(None, None, None)
+
+
+class Workload(Process):
+    """One of tests/workloads, started and waiting for go()."""
+
+    def __init__(self, command: Sequence[object], **options: Any) -> None:
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.hello = self.read()
+
+    def read(self) -> Any:
+        return json.loads(read_line(self.stdout))
+
+    def go(self) -> None:
+        assert self.stdin
+        self.stdin.write(b"\n")
+
+    def finish(self) -> list[Any]:
+        """Lets it run to its end, and returns what it said."""
+        said, _ = self.communicate(b"\n", timeout=10 * PATIENCE)
+        assert self.returncode == 0, f"{self.args!r} ended with {self.returncode}"
+        return [json.loads(line) for line in said.splitlines()]
+
+
+def cgroup_mount() -> Path:
+    for line in Path("/proc/self/mounts").read_text().splitlines():
+        if line.split()[2] == "cgroup2":
+            return Path(line.split()[1])
+    raise FileNotFoundError("cgroup v2 is not mounted")
+
+
+@contextlib.contextmanager
+def scratch_cgroup() -> Iterator[Path]:
+    top = Path(tempfile.mkdtemp(prefix="tgprof-", dir=cgroup_mount()))
+    try:
+        yield top
+    finally:
+        (top / "cgroup.kill").write_text("1")
+        wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text(), "an empty cgroup")
+        for directory, _, _ in os.walk(top, topdown=False):
+            os.rmdir(directory)
+
+
+def in_cgroup(cgroup: Path | None, *command: object) -> list[object]:
+    if not cgroup:
+        return list(command)
+    cgroup.mkdir(parents=True, exist_ok=True)
+    return ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', cgroup, *command]
+
+
+@contextlib.contextmanager
+def running(command: Sequence[object], **options: Any) -> Iterator[Process]:
+    process = Process(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    try:
+        yield process
+    finally:
+        process.end()
+
+
+def output_of(*command: object, **options: Any) -> str:
+    done = subprocess.run(words(command), capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command} failed: {done.stdout}{done.stderr}"
+    return str(done.stdout)
+
+
+class MariaDB:
+    """A private server with sysbench's tables, reachable only through its own socket."""
+
+    def __init__(self, directory: Path, pid: int) -> None:
+        self.socket = directory / "socket"
+        self.pid = pid
+
+    def client(self, sql: str) -> list[object]:
+        return ["mariadb", "--no-defaults", "-S", self.socket, "-Ne", sql]
+
+    def sysbench(self, *arguments: object, test: str = "oltp_read_write") -> list[object]:
+        return ["sysbench", test, f"--mysql-socket={self.socket}", "--mysql-user=root",
+                "--tables=4", "--table-size=50000", *arguments]
+
+    @contextlib.contextmanager
+    def under_load(self) -> Iterator[None]:
+        with running(self.sysbench("--threads=4", "--time=600", "run")):
+            query = self.client("select count(*) > 4 from information_schema.processlist")
+            wait_until(lambda: output_of(*query).strip() == "1", "sysbench to connect")
+            yield
+
+
+@contextlib.contextmanager
+def mariadb(cgroup: Path | None = None) -> Iterator[MariaDB]:
+    with tempfile.TemporaryDirectory(prefix="tgprof-") as name:
+        directory = Path(name)
+        common = ["--no-defaults", f"--datadir={directory}/data", "--user=root"]
+        output_of("mariadb-install-db", *common, "--skip-test-db")
+        command = [shutil.which("mariadbd") or "/usr/sbin/mariadbd", *common, "--skip-networking",
+                   f"--socket={directory}/socket", "--innodb-buffer-pool-size=256M",
+                   "--innodb-flush-log-at-trx-commit=0"]
+        with running(in_cgroup(cgroup, *command)) as process:
+            server = MariaDB(directory, process.pid)
+            wait_until(server.socket.exists, "MariaDB's socket")
+            output_of(*server.client("create database sbtest"))
+            output_of(*server.sysbench("--threads=2", "prepare"))
+            yield server

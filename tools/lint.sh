@@ -1,0 +1,21 @@
+#!/bin/sh
+# Every static check. `make lint` runs it, with the compiler's flags in the environment.
+set -eu
+cd "$(dirname "$0")/.."
+
+c_files() {
+	find src bpf vmlinux tests tools -name "$1"
+}
+
+c_files '*.[ch]' | xargs clang-format --dry-run -Werror
+flake8 tests tools
+mypy --strict --cache-dir=/dev/null tools/*.py
+shellcheck .ci/run tools/*.sh
+python3 tools/check_includes.py
+
+# shellcheck disable=SC2086 # lists of flags
+{
+	clang-tidy --quiet bpf/tgprof.bpf.c -- $BPF_FLAGS
+	c_files '*.c' | grep -v '^bpf/' |
+		xargs -P "$(nproc)" -I FILE clang-tidy --quiet FILE -- $SOURCE_FLAGS -fno-caret-diagnostics
+}
