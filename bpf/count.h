@@ -23,13 +23,9 @@ struct {
  * Reads the count alone, because some kernels refuse bpf_perf_event_read_value(). A group's time
  * on the PMU comes from a clock that the loader adds to the group.
  */
-static __always_inline __u64 read_slot(__u32 cpu, __u32 slot, __u64 now, __u64 last)
+static __always_inline __u64 read_counter(__u32 cpu, __u32 index, __u64 last)
 {
-	if (!slot)
-		return now;
-
-	__s64 value =
-		(__s64)bpf_perf_event_read(&counters, cpu * settings.counter_count + slot - 1);
+	__s64 value = (__s64)bpf_perf_event_read(&counters, cpu * settings.counter_count + index);
 	__s64 failed = value >> 63;
 
 	/* A counter that this CPU lacks stands still. No branch, to spare the verifier. */
@@ -39,10 +35,15 @@ static __always_inline __u64 read_slot(__u32 cpu, __u32 slot, __u64 now, __u64 l
 
 /* Advances each slot. `credit` is all ones if the differences belong to a target, else 0. */
 static __always_inline void advance_counts(struct cpu_counts *counts, __u32 cpu, __u64 now,
-					   __u64 credit, __u64 *differences)
+					   __u64 switches, __u64 credit, __u64 *differences)
 {
-	for (__u32 slot = 0; slot <= settings.counter_count && slot <= MAX_COUNTERS; slot++) {
-		__u64 value = read_slot(cpu, slot, now, counts->last[slot]);
+	for (__u32 slot = 0; slot < FIRST_EVENT_SLOT + settings.counter_count &&
+			     slot < FIRST_EVENT_SLOT + MAX_COUNTERS;
+	     slot++) {
+		__u64 value = slot == SLOT_TIME	    ? now :
+			      slot == SLOT_SWITCHES ? counts->last[slot] + switches :
+						      read_counter(cpu, slot - FIRST_EVENT_SLOT,
+								   counts->last[slot]);
 		__s64 change = (__s64)(value - counts->last[slot]), fell = change >> 63;
 
 		/* A counter starts again from 0 when its CPU has been offline. */
@@ -72,17 +73,21 @@ static __always_inline void credit_counts(struct task_struct *prev, struct task_
 			       .kind = RECORD_COUNTS,
 			       .without_stack = true };
 	struct record *record = NULL;
+	/* perf's own event would fall to the next task. Like getrusage, skip a task's last switch.
+	 */
+	__u64 switches = prev->pid != next->pid && !prev->exit_state;
 
 	if (settings.count_by_thread && counts->pid)
-		record = record_begin(&draft, (settings.counter_count + 1) * sizeof(__u64));
+		record = record_begin(&draft,
+				      (FIRST_EVENT_SLOT + settings.counter_count) * sizeof(__u64));
 	if (record) {
 		/* A thread that has exited no longer has ids in a PID namespace. */
 		record->pid = counts->pid;
 		record->tid = counts->tid;
-		advance_counts(counts, cpu, draft.time, ~0ULL, (void *)(record + 1));
+		advance_counts(counts, cpu, draft.time, switches, ~0ULL, (void *)(record + 1));
 		record_submit(&draft, record);
 	} else {
-		advance_counts(counts, cpu, draft.time, counts->pid ? ~0ULL : 0, NULL);
+		advance_counts(counts, cpu, draft.time, switches, counts->pid ? ~0ULL : 0, NULL);
 	}
 	counts->tid = task_tid(next);
 	counts->pid = next_counts && draft.time < control.until ? task_pid(next) : 0;

@@ -24,8 +24,8 @@ static __always_inline __u8 *membership(__u32 id)
 
 static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 {
-	return (void *)pid + bpf_core_field_offset(pid->numbers) +
-	       (__u64)level * bpf_core_type_size(struct upid);
+	/* Namespaces nest 32 deep at most. Older verifiers need the bound. */
+	return (void *)pid + bpf_core_field_offset(pid->numbers) + level % 64 * sizeof(struct upid);
 }
 
 /*

@@ -30,8 +30,14 @@ struct {
 	__type(value, struct peeker);
 } peekers SEC(".maps");
 
+static __always_inline __u64 *register_at(struct peeker *peeker, __u64 number)
+{
+	barrier_var(number);
+	return &peeker->registers[number % 16];
+}
+
 /* `modrm` points at an instruction's ModRM byte, which is at `address`. */
-static __always_inline __u64 operand_address(const struct peeker *peeker, const __u8 *modrm,
+static __always_inline __u64 operand_address(struct peeker *peeker, const __u8 *modrm,
 					     __u64 address, __u8 rex)
 {
 	__u32 mode = modrm[0] >> 6, base = modrm[0] & 7;
@@ -43,13 +49,13 @@ static __always_inline __u64 operand_address(const struct peeker *peeker, const 
 	if (base == 4) {
 		__u32 index = (modrm[1] >> 3 & 7) | (rex & 2) << 2;
 
-		sum = index == 4 ? 0 : peeker->registers[index] << (modrm[1] >> 6);
+		sum = index == 4 ? 0 : *register_at(peeker, index) << (modrm[1] >> 6);
 		base = modrm[1] & 7;
 		displacement++;
 	}
 	if (mode == 0 && base == 5)
 		return sum + *(const __s32 *)displacement;
-	sum += peeker->registers[base | (rex & 1) << 3];
+	sum += *register_at(peeker, base | (rex & 1) << 3);
 	return sum + (mode == 1 ? *(const __s8 *)displacement :
 		      mode == 2 ? *(const __s32 *)displacement :
 				  0);
@@ -60,7 +66,8 @@ __noinline int peek_at_opcode(__u32 offset)
 {
 	struct peeker *peeker = bpf_map_lookup_elem(&peekers, &(__u32){ 0 });
 
-	if (!peeker)
+	/* Older verifiers check a global function even if nothing calls it. */
+	if (!peeker || settings.sample_payload_size != sizeof(struct sample_payload))
 		return 0;
 
 	const __u8 *before = &peeker->code[offset % PEEK_CODE_BYTES];
@@ -85,7 +92,7 @@ __noinline int peek_at_opcode(__u32 offset)
 		return 0;
 	peeker->peeks[peeker->count++ % MAX_PEEKS] = (struct peek){ address, value };
 
-	__u64 *loaded = &peeker->registers[(modrm >> 3 & 7) | (rex & 4) << 1];
+	__u64 *loaded = register_at(peeker, (modrm >> 3 & 7) | (rex & 4) << 1);
 
 	*loaded = ((opcode == 0x03 ? *loaded : 0) + value) & mask;
 	return 0;

@@ -203,23 +203,29 @@ enum user_stack {
 	USER_STACK_BROKEN,  /* the walk met a bad frame pointer */
 };
 
+/* Followed by `user_bytes` of stack memory, or with STACKS_WALK of return addresses. */
 struct stack_capture {
 	__u64 registers[REGISTER_WORDS];
-	__u64 base; /* the address of user[0] */
+	__u64 base; /* the address that the copy starts at */
 	__u64 top;  /* where the stack began, or 0 if that is unknown */
 	__u32 user_bytes;
 	__u16 kernel_depth;
 	__u16 user_stack;
 	__u64 kernel[MAX_KERNEL_FRAMES];
-	__u64 user[]; /* STACKS_COPY: stack memory. STACKS_WALK: return addresses */
 };
 
-/* A CPU's counters. Slot 0 is time; slot N is the perf event N - 1. */
+/* BPF itself counts time and context switches. The CPU's perf events follow, in their order. */
+enum {
+	SLOT_TIME,
+	SLOT_SWITCHES,
+	FIRST_EVENT_SLOT
+};
+
 struct cpu_counts {
 	__u32 pid; /* of the target that is running; 0 while others run */
 	__u32 tid;
-	__u64 last[MAX_COUNTERS + 1];
-	__u64 total[MAX_COUNTERS + 1];
+	__u64 last[FIRST_EVENT_SLOT + MAX_COUNTERS];
+	__u64 total[FIRST_EVENT_SLOT + MAX_COUNTERS];
 };
 
 _Static_assert(sizeof(struct record) == 64, "a record's header is one cache line");

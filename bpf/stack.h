@@ -105,32 +105,40 @@ static __always_inline void copy_user_stack(struct stack_capture *stack,
 	for (; page < room_pages && page < plan->pages; page++) {
 		__u64 offset = (__u64)page * STACK_PAGE;
 
-		read_user((void *)stack->user + offset, STACK_PAGE, plan->base + offset, sleeper);
+		read_user((void *)(stack + 1) + offset, STACK_PAGE, plan->base + offset, sleeper);
 	}
 	stack->user_bytes = page * STACK_PAGE;
 }
 
-static __always_inline void walk_user_stack(struct stack_capture *stack,
-					    struct task_struct *sleeper)
+struct walk {
+	struct stack_capture capture;
+	__u64 addresses[MAX_WALKED_FRAMES];
+};
+
+static __always_inline void walk_user_stack(struct walk *walk, struct task_struct *sleeper)
 {
-	__u64 frame[2] = { stack->registers[WORD_FP] };
+	__u64 frame[2] = { walk->capture.registers[WORD_FP] };
 
 	for (__u32 depth = 0; depth < MAX_WALKED_FRAMES; depth++) {
-		__u64 at = frame[0];
-
-		if (read_user(frame, sizeof(frame), at, sleeper)) {
-			stack->user_stack = depth && at < NULL_FRAME_POINTER_LIMIT ?
-						    USER_STACK_WHOLE :
-						    USER_STACK_BROKEN;
+		if (read_user(frame, sizeof(frame), frame[0], sleeper)) {
+			walk->capture.user_stack = USER_STACK_BROKEN;
 			return;
 		}
-		stack->user[depth] = frame[1];
-		stack->user_bytes = (depth + 1) * sizeof(__u64);
+		walk->addresses[depth] = frame[1];
+		walk->capture.user_bytes = (depth + 1) * sizeof(__u64);
 		if (frame[0] < NULL_FRAME_POINTER_LIMIT) {
-			stack->user_stack = USER_STACK_WHOLE;
+			walk->capture.user_stack = USER_STACK_WHOLE;
 			return;
 		}
 	}
+}
+
+/* Global, so that the verifier checks its long loop once and not for each size of payload. */
+__noinline int walk_own_stack(struct walk *walk)
+{
+	if (walk && settings.stack_mode == STACKS_WALK)
+		walk_user_stack(walk, NULL);
+	return 0;
 }
 
 static __always_inline void capture_stack(struct stack_capture *stack, void *context,
@@ -152,8 +160,10 @@ static __always_inline void capture_stack(struct stack_capture *stack, void *con
 	if (plan->extent == USER_STACK_NONE)
 		return;
 	bpf_probe_read_kernel(stack->registers, sizeof(stack->registers), user_registers(task));
-	if (settings.stack_mode == STACKS_WALK)
-		walk_user_stack(stack, sleeper);
-	else
+	if (settings.stack_mode != STACKS_WALK)
 		copy_user_stack(stack, plan, room_pages, sleeper);
+	else if (sleeper)
+		walk_user_stack((struct walk *)stack, sleeper);
+	else
+		walk_own_stack((struct walk *)stack);
 }

@@ -136,8 +136,9 @@ def test_sigkill_leaves_nothing_behind(start, attach):
 @pytest.mark.needs("perf")
 def test_two_tgprofs_and_a_perf_side_by_side(attach, neighbour):
     profilers = [attach("-p", neighbour.pid, "-g", "-d", 1) for _ in range(2)]
-    output_of("perf", "record", "-e", "cpu-clock", "-F", 99, "-p", neighbour.pid, "--", "sleep", 1)
-    assert output_of("perf", "script", "-F", "ip,sym").count(" hot") > 60
+    output_of("perf", "record", "-o", "perf.data", "-e", "cpu-clock", "-F", 99, "-p", neighbour.pid,
+              "--", "sleep", 1)
+    assert output_of("perf", "script", "-i", "perf.data", "-F", "ip,sym").count(" hot") > 60
     for profiler in profilers:
         assert len(profiler.finish().of(sym="hot", stack_end="root")) > 60
 

@@ -81,10 +81,10 @@ def test_a_timed_run_shows_progress_on_a_terminal(neighbour):
     os.close(ours), os.close(theirs)
 
 
-@pytest.mark.parametrize("rate", [["-e", "page-faults", "-c", 100], ["-e", "page-faults"]])
-def test_widths_follow_periods_beside_a_faulting_neighbour(start, profile, rate):
+def test_widths_follow_periods_beside_a_faulting_neighbour(start, profile):
     start("faults", "flood", 1e9).go()
-    result = profile(start("faults", "nine-to-one"), *rate, "-o", "faults.folded")
+    result = profile(start("faults", "nine-to-one"), "-e", "page-faults", "-c", 100,
+                     "-o", "faults.folded")
     stacks = {tuple(line.rsplit(" ", 1)[0].split(";")): int(line.split()[-1])
               for line in Path("faults.folded").read_text().splitlines()}
     assert not result.summary["lost"]

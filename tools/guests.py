@@ -30,7 +30,7 @@ INIT = """#!/bin/busybox sh
 mkdir -p /proc /sys /dev /out /tmp
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mount -t cgroup2 none /sys/fs/cgroup
-cd /out; uname -r > release; sh /script > log 2>&1
+cd /out; uname -r > release; timeout 150 sh /script
 dmesg -n 1; echo BEGIN; tar -cz . | base64; echo END
 poweroff -f
 """
@@ -125,7 +125,7 @@ class Guest:
                 "-display", "none", "-serial", "stdio", "-initrd", initrd.name,
                 "-kernel", next(self.kernel().glob("boot/vmlinuz-*")),
                 "-append", f"console={console} quiet panic=-1",
-                stdin=subprocess.DEVNULL, timeout=400)
+                stdin=subprocess.DEVNULL, timeout=200)
         found = re.search(r"BEGIN\n(.*)END\n", printed, re.S)
         assert found, f"the guest did not finish:\n{printed}"
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(found[1]))) as archive:

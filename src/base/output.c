@@ -11,9 +11,10 @@
 #include "base/stop.h"
 
 #define GZIP_WINDOW_BITS (15 + 16)
-#define PIPE_SIZE MIB
+/* Half of what any user may have, so that end_on_whole_line() can still double it. */
+#define PIPE_SIZE (512 * KIB)
 /* How long a reader that takes nothing can hold up a run that was told to stop. */
-#define STALL_PATIENCE_MS 1000
+#define STALL_PATIENCE_MS 900
 
 int output_open(struct output *output, const char *path, bool compress)
 {
@@ -43,6 +44,16 @@ int output_start(struct output *output)
 	return output->path ? create_commit(&output->file, output->path) : 0;
 }
 
+/* The timer that follows a signal to stop interrupts the wait, which then starts again. */
+static bool is_taking_data(struct pollfd *writable)
+{
+	int ready;
+
+	while ((ready = poll(writable, 1, STALL_PATIENCE_MS)) < 0 && errno == EINTR)
+		;
+	return ready;
+}
+
 /* Returns how much was written. A signal or a non-blocking descriptor cuts a write short. */
 static size_t write_all(struct output *output, const char *bytes, size_t length)
 {
@@ -50,7 +61,7 @@ static size_t write_all(struct output *output, const char *bytes, size_t length)
 	size_t done = 0;
 
 	while (done < length && !output->error) {
-		if (stop_requested() && poll(&writable, 1, STALL_PATIENCE_MS) == 0) {
+		if (stop_requested() && !is_taking_data(&writable)) {
 			output->error = ETIMEDOUT;
 			break;
 		}

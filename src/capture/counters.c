@@ -68,6 +68,14 @@ void counters_flush(struct counters *counters)
 	}
 }
 
+static bool is_context_switches(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->encodings[0].attr;
+
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES &&
+	       !attr->exclude_kernel;
+}
+
 void counters_add_slots(const struct counters *counters, u32 cpu, const volatile __u64 *slots,
 			struct count *counts)
 {
@@ -77,19 +85,23 @@ void counters_add_slots(const struct counters *counters, u32 cpu, const volatile
 	u64 clock = 0;
 
 	for (size_t i = 0; i < list->events.count; i++)
-		counts[i].time_enabled += slots[0];
+		counts[i].time_enabled += slots[SLOT_TIME];
 	/* Backwards, since a group's clock comes after its events. */
 	for (size_t i = opened->all.count; i--;) {
 		const struct source *source = &opened->all.items[i];
 
 		if (source->role == OPEN_GROUP_CLOCK) {
 			clock_group = source->event;
-			clock = slots[i + 1];
+			clock = slots[FIRST_EVENT_SLOT + i];
 		} else {
-			counts[source->event].raw += slots[i + 1];
+			counts[source->event].raw +=
+				slots[is_context_switches(&list->events.items[source->event]) ?
+					      SLOT_SWITCHES :
+					      FIRST_EVENT_SLOT + i];
 			counts[source->event].time_running +=
-				list->events.items[source->event].group == clock_group ? clock :
-											 slots[0];
+				list->events.items[source->event].group == clock_group ?
+					clock :
+					slots[SLOT_TIME];
 		}
 	}
 }
@@ -104,7 +116,7 @@ void counters_add_totals(const struct counters *counters, struct count *counts)
 static bool is_on_every_cpu(const struct counters *counters, const struct event *event)
 {
 	for (u32 cpu = 0; cpu < counters->sources->cpu_count; cpu++) {
-		if (counters->by_cpu[cpu].total[0] && !plan_encoding(event, cpu))
+		if (counters->by_cpu[cpu].total[SLOT_TIME] && !plan_encoding(event, cpu))
 			return false;
 	}
 	return true;

@@ -52,7 +52,7 @@ static enum step step_without_rule(struct cursor *cursor, struct code_reader *re
 enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
 				   struct frames *frames)
 {
-	struct cursor cursor = { .stack = (const u8 *)capture->user,
+	struct cursor cursor = { .stack = (const u8 *)(capture + 1),
 				 .base = capture->base,
 				 .size = capture->user_bytes,
 				 .top = capture->top };
@@ -97,7 +97,7 @@ enum stack_end unwind_walked_stack(struct code_reader *reader, const struct stac
 	if (!frames_add(frames, ip, site ? &site->place : &reader->index->unmapped.place))
 		return STACK_TRUNCATED;
 	for (size_t i = 0; i < capture->user_bytes / sizeof(u64); i++) {
-		ip = arch_return_address(capture->user[i]);
+		ip = arch_return_address(((const u64 *)(capture + 1))[i]);
 		site = code_site(reader, ip, true);
 		if (!site)
 			return STACK_BROKEN;

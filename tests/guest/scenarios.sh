@@ -9,7 +9,7 @@ run() {
 }
 
 wait_for() {
-	until grep -q "$1" "$2" 2> /dev/null; do sleep 0.05; done
+	until grep -q "$1" "$2" 2> /dev/null || [ -e "${2%.err}.status" ]; do sleep 0.05; done
 }
 
 run threads -- threads pair 0.5
