@@ -80,8 +80,10 @@ test: $(BUILD)/tgprof $(BUILD)/unit-tests
 test-vm: $(BUILD)/tgprof
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/guest $(TESTS)
 
+# perf and bpftrace need tracefs, so it is mounted where only they see it.
 bench: $(BUILD)/tgprof
-	BUILD=$(BUILD) $(PYTHON) tools/bench.py $(ROWS)
+	BUILD=$(BUILD) unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing 2> /dev/null; \
+		exec $(PYTHON) tools/bench.py $(ROWS)'
 
 lint: $(GENERATED)
 	SOURCE_FLAGS="$(SOURCE_FLAGS)" BPF_FLAGS="$(BPF_FLAGS)" tools/lint.sh

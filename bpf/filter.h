@@ -22,10 +22,15 @@ static __always_inline __u8 *membership(__u32 id)
 	return eight ? &eight[id % 8] : NULL;
 }
 
-static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
+static __always_inline struct upid pid_at_level(struct pid *pid, __u32 level)
 {
+	struct upid upid;
+
 	/* Namespaces nest 32 deep at most. Older verifiers need the bound. */
-	return (void *)pid + bpf_core_field_offset(pid->numbers) + level % 64 * sizeof(struct upid);
+	bpf_probe_read_kernel(&upid, sizeof(upid),
+			      (void *)pid + bpf_core_field_offset(pid->numbers) +
+				      level % 64 * sizeof(upid));
+	return upid;
 }
 
 /*
@@ -37,10 +42,9 @@ static __always_inline __u32 id_in_our_namespace(struct pid *pid)
 	if (!pid || pid->level < control.pid_level)
 		return 0;
 
-	struct upid *upid = pid_at_level(pid, control.pid_level);
+	struct upid upid = pid_at_level(pid, control.pid_level);
 
-	return (__u64)BPF_CORE_READ(upid, ns) == control.pid_namespace ? BPF_CORE_READ(upid, nr) :
-									 0;
+	return (__u64)upid.ns == control.pid_namespace ? upid.nr : 0;
 }
 
 static __always_inline __u32 task_pid(struct task_struct *task)

@@ -13,7 +13,7 @@ int identify(void *context)
 	struct pid *pid = task->thread_pid;
 
 	control.pid_level = pid->level;
-	control.pid_namespace = (__u64)BPF_CORE_READ(pid_at_level(pid, pid->level), ns);
+	control.pid_namespace = (__u64)pid_at_level(pid, pid->level).ns;
 	control.own_tgid = task->tgid;
 	control.identified_at = bpf_ktime_get_ns();
 	return 0;

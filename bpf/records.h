@@ -113,7 +113,7 @@ struct event_state {
 	__u64 lost_at; /* the time of the latest loss */
 	__u16 flags;
 	__u16 min_latency;
-	__u16 fixed_size;   /* of a classic tracepoint's record */
+	__u16 fixed_size;   /* of a classic tracepoint's record, or a system call's arguments */
 	__u8 dynamic_count; /* its __data_loc and __rel_loc words */
 	__u8 string_count;  /* a system call's string arguments */
 	__u16 relative_mask;

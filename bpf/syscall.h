@@ -3,6 +3,7 @@
 
 #include "emit.h"
 
+#define FEW_ARGS 3
 #define SHORT_STRING 256
 #define LONG_STRING 4096
 
@@ -43,13 +44,14 @@ static __always_inline bool read_strings(struct syscall_payload *payload,
 	return true;
 }
 
-/* `slot_size` is 0 for a call with no strings. Returns false if they need larger slots. */
-static __always_inline bool emit_enter(struct draft *draft, const __u64 *registers, __u32 slot_size)
+/* Returns false if the strings need larger slots. Both sizes must be constants. */
+static __always_inline bool emit_enter(struct draft *draft, const __u64 *registers, __u32 arg_count,
+				       __u32 slot_size)
 {
 	const int words[] = SYSCALL_ARG_WORDS;
 	__u32 size = slot_size ? sizeof(struct syscall_payload) +
 					 (__u64)MAX_SYSCALL_STRINGS * slot_size :
-				 offsetof(struct syscall_payload, readable);
+				 arg_count * sizeof(__u64);
 	struct record *record = record_begin(draft, size);
 
 	if (!record)
@@ -58,7 +60,7 @@ static __always_inline bool emit_enter(struct draft *draft, const __u64 *registe
 	struct syscall_payload *payload = (void *)(record + 1);
 
 #pragma unroll
-	for (int i = 0; i < SYSCALL_ARGS; i++)
+	for (int i = 0; i < arg_count; i++)
 		payload->args[i] = registers[words[i]];
 	if (slot_size && !read_strings(payload, event_state(draft->event), slot_size)) {
 		bpf_ringbuf_discard(record, draft->submit_flags);
@@ -76,10 +78,19 @@ int on_sys_enter(__u64 *args)
 
 	if (!draft_syscall(&draft, args, enter_events, args[1]))
 		return 0;
-	if (!settings.syscall_strings || !event_state(draft.event)->string_count)
-		emit_enter(&draft, registers, 0);
-	else if (!emit_enter(&draft, registers, SHORT_STRING))
-		emit_enter(&draft, registers, LONG_STRING);
+
+	const struct event_state *state = event_state(draft.event);
+
+	if (settings.syscall_strings && state->string_count) {
+		if (!emit_enter(&draft, registers, SYSCALL_ARGS, SHORT_STRING))
+			emit_enter(&draft, registers, SYSCALL_ARGS, LONG_STRING);
+	} else if (settings.stack_mode == STACKS_OFF &&
+		   state->fixed_size <= FEW_ARGS * sizeof(__u64)) {
+		/* Smaller records let a ring ride out a longer burst. */
+		emit_enter(&draft, registers, FEW_ARGS, 0);
+	} else {
+		emit_enter(&draft, registers, SYSCALL_ARGS, 0);
+	}
 	return 0;
 }
 

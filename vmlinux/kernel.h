@@ -7,12 +7,13 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
+/* It has never changed, and each relocated type costs a millisecond at start-up. */
 struct upid {
 	int nr;
 	void *ns;
 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pid {
 	unsigned int level;

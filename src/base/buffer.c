@@ -5,36 +5,44 @@
 
 #include "base/alloc.h"
 
-#define MAX_DIGITS 20
+#define EIGHT_DIGITS 100000000
 
 void buffer_grow(struct buffer *buffer, size_t room)
 {
 	buffer->data = array_grow(buffer->data, &buffer->capacity, buffer->length + room + 1, 1);
 }
 
-/* Writes exactly `count` digits, two for each division. */
-static void add_digits(struct buffer *buffer, u64 value, size_t count)
+/* Spells a number below 10^8 as eight digits, all at once: by halves, quarters and eighths. */
+static u64 spell_decimal(u32 value)
 {
-	char *start = buffer_reserve(buffer, MAX_DIGITS), *next = start + count;
+	u64 halves = value / 10000 | (u64)(value % 10000) << 32;
+	u64 hundreds = halves * 10486 >> 20 & 0x0000007f0000007f;
+	u64 quarters = hundreds | (halves - hundreds * 100) << 16;
+	u64 tens = quarters * 103 >> 10 & 0x000f000f000f000f;
 
-	for (; next - start >= 2; value /= 100) {
-		u32 pair = value % 100;
+	return tens | (quarters - tens * 10) << 8;
+}
 
-		*--next = (char)('0' + pair % 10);
-		*--next = (char)('0' + pair / 10);
-	}
-	if (next > start)
-		*start = (char)('0' + value);
+static void add_digits(struct buffer *buffer, u64 digits, size_t count)
+{
+	u64 text = (digits + 0x3030303030303030) >> 8 * (sizeof(text) - count);
+
+	memcpy(buffer_reserve(buffer, sizeof(text)), &text, sizeof(text));
 	buffer->length += count;
 }
 
 void buffer_add_unsigned(struct buffer *buffer, u64 value)
 {
-	size_t count = 1;
+	if (value < 10) {
+		buffer_add_char(buffer, (char)('0' + value));
+	} else if (value < EIGHT_DIGITS) {
+		u64 digits = spell_decimal(value);
 
-	for (u64 limit = 10; count < MAX_DIGITS && value >= limit; limit *= 10)
-		count++;
-	add_digits(buffer, value, count);
+		add_digits(buffer, digits, sizeof(digits) - __builtin_ctzl(digits) / 8);
+	} else {
+		buffer_add_unsigned(buffer, value / EIGHT_DIGITS);
+		add_digits(buffer, spell_decimal(value % EIGHT_DIGITS), 8);
+	}
 }
 
 void buffer_add_signed(struct buffer *buffer, s64 value)
@@ -77,7 +85,7 @@ void buffer_add_seconds(struct buffer *buffer, u64 ns)
 void buffer_add_microseconds(struct buffer *buffer, u64 ns)
 {
 	buffer_add_char(buffer, '.');
-	add_digits(buffer, ns % NS_PER_SEC / NS_PER_US, 6);
+	add_digits(buffer, spell_decimal(ns % NS_PER_SEC / NS_PER_US), 6);
 }
 
 void buffer_add_escaped(struct buffer *buffer, const char *text, size_t length,

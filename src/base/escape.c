@@ -66,11 +66,28 @@ static char *spell_markup(char *out, char character, enum escape_style style)
 	return out + 1;
 }
 
+/* Copies eight bytes, and returns whether all are printable ASCII and none is markup. */
+static bool copy_if_plain(char *out, const u8 *bytes)
+{
+	typedef signed char eight __attribute__((vector_size(8)));
+	eight text;
+
+	memcpy(&text, bytes, sizeof(text));
+	memcpy(out, &text, sizeof(text));
+	return !(u64)((text < ' ') | (text == 0x7f) | (text == '"') | (text == '\\') |
+		      (text == '<') | (text == '>') | (text == '&'));
+}
+
 char *escape(char *out, const char *text, size_t length, enum escape_style style)
 {
 	const u8 *next = (const u8 *)text, *end = next + length;
 
 	while (next < end) {
+		if (end - next >= (long)sizeof(u64) && copy_if_plain(out, next)) {
+			out += sizeof(u64);
+			next += sizeof(u64);
+			continue;
+		}
 		if (*next >= ' ' && *next < 0x7f && !is_markup(*next)) {
 			*out++ = (char)*next++;
 			continue;

@@ -75,6 +75,7 @@ static size_t write_all(struct output *output, const char *bytes, size_t length)
 		else if (errno != EINTR)
 			output->error = errno;
 	}
+	writeback_note(&output->writeback, output->fd, done);
 	return done;
 }
 
@@ -150,6 +151,7 @@ bool output_has_ended(struct output *output)
 
 void output_discard(struct output *output)
 {
+	writeback_stop(&output->writeback);
 	if (output->gzip)
 		deflateEnd(output->gzip);
 	free(output->gzip);
@@ -166,6 +168,7 @@ int output_close(struct output *output)
 	output_flush(output);
 	if (output->gzip)
 		write_compressed(output, Z_FINISH);
+	writeback_stop(&output->writeback);
 	/* A network file system may keep its error until now. */
 	if (output->path && close(take_fd(&output->file.fd)) && !output->error)
 		output->error = errno;

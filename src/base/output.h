@@ -3,12 +3,14 @@
 
 #include "base/buffer.h"
 #include "base/create.h"
+#include "base/writeback.h"
 
 struct output {
 	struct buffer buffer; /* writers add whole lines here */
 	const char *path;     /* NULL for standard output */
 	struct created_file file;
 	struct z_stream_s *gzip;
+	struct writeback writeback;
 	int fd;
 	bool has_started;
 	int error; /* the errno of the first failed write; nothing is written after it */

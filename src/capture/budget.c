@@ -3,7 +3,8 @@
 #include "event/plan.h"
 
 #define MIN_RING (256 * KIB)
-#define MAX_RING (16 * MIB)
+#define MAX_TIMED_RING (16 * MIB)
+#define MAX_RING (32 * MIB)
 #define ALL_RINGS (256 * MIB)
 #define MIN_SIDEBAND (64 * KIB)
 #define MAX_SIDEBAND MIB
@@ -30,13 +31,13 @@ static u64 wanted_ring(const struct event_list *list, const struct program_optio
 	u64 record = options->stack_mode == STACKS_OFF ? TYPICAL_RECORD : TYPICAL_STACK, bytes = 0;
 
 	if (list->options.counting)
-		return MAX_RING / 4;
+		return MAX_RING / 8;
 	array_for_each(event, &list->events) {
 		u64 rate = event->kind == EVENT_CLOCK && event->period ?
 				   NS_PER_SEC / event->period :
 				   event->frequency;
 
-		bytes += rate ? rate * record / 2 : MAX_RING;
+		bytes += rate ? MIN(rate * record / 2, MAX_TIMED_RING) : MAX_RING;
 	}
 	return power_of_two_above(bytes);
 }

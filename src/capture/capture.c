@@ -356,7 +356,8 @@ void capture_finish(struct capture *capture)
 {
 	capture_stop(capture);
 	/* For the programs that were running at that moment. */
-	usleep(ORDER_SLACK_NS / NS_PER_US);
+	if (capture->rings.ready.count)
+		usleep(ORDER_SLACK_NS / NS_PER_US);
 	capture_drain_all(capture);
 	if (capture->has_off_cpu) {
 		capture->is_finishing = true;

@@ -53,8 +53,7 @@ void counters_flush(struct counters *counters)
 	for (u32 cpu = 0; cpu < counters->sources->cpu_count; cpu++) {
 		const struct source_list *list = &counters->sources->by_cpu[cpu].list;
 
-		if (list->all.count)
-			program_flush_counts(counters->sources->program, cpu);
+		program_flush_counts(counters->sources->program, cpu);
 		array_for_each(source, &list->all) {
 			bool *was_shared = &counters->was_shared[source->event];
 			struct count reading;
@@ -68,14 +67,6 @@ void counters_flush(struct counters *counters)
 	}
 }
 
-static bool is_context_switches(const struct event *event)
-{
-	const struct perf_event_attr *attr = &event->encodings[0].attr;
-
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES &&
-	       !attr->exclude_kernel;
-}
-
 void counters_add_slots(const struct counters *counters, u32 cpu, const volatile __u64 *slots,
 			struct count *counts)
 {
@@ -84,8 +75,15 @@ void counters_add_slots(const struct counters *counters, u32 cpu, const volatile
 	u32 clock_group = UINT32_MAX;
 	u64 clock = 0;
 
-	for (size_t i = 0; i < list->events.count; i++)
+	for (u32 i = 0; i < list->events.count; i++) {
+		int slot = plan_own_slot(list, i);
+
 		counts[i].time_enabled += slots[SLOT_TIME];
+		if (slot != NO_OWN_SLOT) {
+			counts[i].raw += slots[slot];
+			counts[i].time_running += slots[SLOT_TIME];
+		}
+	}
 	/* Backwards, since a group's clock comes after its events. */
 	for (size_t i = opened->all.count; i--;) {
 		const struct source *source = &opened->all.items[i];
@@ -94,10 +92,7 @@ void counters_add_slots(const struct counters *counters, u32 cpu, const volatile
 			clock_group = source->event;
 			clock = slots[FIRST_EVENT_SLOT + i];
 		} else {
-			counts[source->event].raw +=
-				slots[is_context_switches(&list->events.items[source->event]) ?
-					      SLOT_SWITCHES :
-					      FIRST_EVENT_SLOT + i];
+			counts[source->event].raw += slots[FIRST_EVENT_SLOT + i];
 			counts[source->event].time_running +=
 				list->events.items[source->event].group == clock_group ?
 					clock :

@@ -2,12 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <tgprof.skel.h>
 
 #include "base/log.h"
 
 #define MAX_WAITING_THREADS 65536
+#define BTF_ROOM (7 * MIB)
 
 static bool has_kind(const struct event_list *list, enum event_kind kind)
 {
@@ -202,13 +204,34 @@ static int attach_raw_tracepoints(struct program *program)
 	return 0;
 }
 
+/*
+ * libbpf reads the kernel's 6 MB of BTF into fresh memory, and faulting that in page by page is a
+ * fifth of our start-up. So have it come from the heap, faulted in at one go.
+ */
+static int load_object(struct tgprof_bpf *skeleton)
+{
+	mallopt(M_MMAP_THRESHOLD, 2 * BTF_ROOM);
+	mallopt(M_TRIM_THRESHOLD, 2 * BTF_ROOM);
+
+	void *room = aligned_alloc(getpagesize(), BTF_ROOM);
+
+	madvise(room, BTF_ROOM, MADV_POPULATE_WRITE);
+	free(room);
+
+	int result = tgprof_bpf__load(skeleton);
+
+	mallopt(M_MMAP_THRESHOLD, MIB);
+	mallopt(M_TRIM_THRESHOLD, MIB);
+	return result;
+}
+
 int program_load(struct program *program, const struct program_options *options,
 		 const struct program_sizes *sizes, const struct event_list *list)
 {
 	libbpf_set_print(options->verbose ? print_libbpf : NULL);
 	*program = (struct program){ .skeleton = tgprof_bpf__open() };
 	if (!program->skeleton || configure(program->skeleton, options, sizes, list) ||
-	    tgprof_bpf__load(program->skeleton))
+	    load_object(program->skeleton))
 		return explain_load_failure(errno);
 	program->control = &program->skeleton->bss->control;
 	program->events = program->skeleton->bss->events;
@@ -289,6 +312,6 @@ int program_cpu_counts_fd(const struct program *program)
 
 void program_flush_counts(const struct program *program, u32 cpu)
 {
-	/* It fails only for a CPU that has gone offline, where nothing is left to credit. */
+	/* It fails only for a CPU that is offline, where there is nothing to credit. */
 	run(program->skeleton->progs.flush_counts, NULL, (int)cpu);
 }

@@ -2,11 +2,11 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 
 static int create_ring(u32 size)
 {
@@ -76,13 +76,6 @@ static void *make_ring(void *argument)
 
 void rings_start_adding(struct rings *rings, const struct cpus *cpus)
 {
-	pthread_attr_t attributes;
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, 256 * KIB);
-	pthread_attr_setsigmask_np(&attributes, &all);
 	for (u32 cpu = 0; rings->size && cpu < rings->cpu_count; cpu++) {
 		struct cpu_ring *each = &rings->by_cpu[cpu];
 
@@ -91,20 +84,17 @@ void rings_start_adding(struct rings *rings, const struct cpus *cpus)
 		*each = (struct cpu_ring){
 			.owner = rings, .cpu = cpu, .fd = -1, .being_made = true
 		};
-		/* Where a limit on tasks leaves no thread, it is only slower. */
-		if (pthread_create(&each->maker, &attributes, make_ring, each)) {
-			each->maker = pthread_self();
+		each->has_maker = thread_start(&each->maker, make_ring, each);
+		if (!each->has_maker)
 			make_ring(each);
-		}
 	}
-	pthread_attr_destroy(&attributes);
 }
 
 static void wait_until_made(struct cpu_ring *each)
 {
-	if (each->being_made && !pthread_equal(each->maker, pthread_self()))
+	if (each->has_maker)
 		pthread_join(each->maker, NULL);
-	each->being_made = false;
+	each->being_made = each->has_maker = false;
 }
 
 int rings_finish_adding(struct rings *rings, int epoll_fd)

@@ -13,7 +13,7 @@ struct cpu_ring {
 	u32 cpu;
 	int fd, error;
 	pthread_t maker;
-	bool being_made;
+	bool being_made, has_maker;
 };
 
 struct rings {

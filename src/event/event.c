@@ -77,7 +77,7 @@ static void set_sampling(struct perf_event_attr *attr, const struct event *event
 	attr->freq = event->frequency != 0;
 	attr->sample_period = event->frequency ?: event_is_thinned(event) ? 1 : event->period;
 	/* Lets a record that bypassed BPF be told from the other events' in a shared perf ring. */
-	attr->sample_type = PERF_SAMPLE_IDENTIFIER;
+	attr->sample_type = event->kind == EVENT_HARDWARE ? PERF_SAMPLE_IDENTIFIER : 0;
 	if (event->has_address && event->kind != EVENT_CLOCK)
 		attr->sample_type |= PERF_SAMPLE_ADDR;
 	if (event->kind == EVENT_HARDWARE && event->memory_source)

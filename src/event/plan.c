@@ -33,6 +33,21 @@ bool plan_group_has_hardware(const struct event_list *list, u32 first)
 	return false;
 }
 
+int plan_own_slot(const struct event_list *list, u32 index)
+{
+	const struct event *event = &list->events.items[index];
+	const struct perf_event_attr *attr = &event->encodings[0].attr;
+
+	if (!list->options.counting || attr->type != PERF_TYPE_SOFTWARE ||
+	    plan_group_has_hardware(list, event->group))
+		return NO_OWN_SLOT;
+	if (event->kind == EVENT_CLOCK)
+		return SLOT_TIME;
+	return attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel ?
+		       SLOT_SWITCHES :
+		       NO_OWN_SLOT;
+}
+
 /* The first opening of a group leads it. `*leader` starts as NO_LEADER. */
 static void add_opening(struct plan *plan, struct opening opening, int *leader)
 {
@@ -94,7 +109,8 @@ static void add_event(struct plan *plan, const struct event_list *list, u32 inde
 	const struct encoding *encoding = plan_encoding(event, cpu);
 	u64 cookie = index;
 
-	if (!encoding || (!event_is_per_cpu(event) && !list->options.counting))
+	if (!encoding || (!event_is_per_cpu(event) && !list->options.counting) ||
+	    plan_own_slot(list, index) != NO_OWN_SLOT)
 		return;
 	if (event->memory_source == MEMORY_SOURCE_IBS && event->memory_op) {
 		if (share_ibs(plan, event->memory_op, index))

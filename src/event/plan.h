@@ -31,3 +31,8 @@ const struct encoding *plan_encoding(const struct event *event, u32 cpu);
 
 /* Whether the group that starts at event `first` can be multiplexed. */
 bool plan_group_has_hardware(const struct event_list *list, u32 first);
+
+#define NO_OWN_SLOT (-1)
+
+/* When counting: the slot in which BPF itself keeps this event, which then needs no opening. */
+int plan_own_slot(const struct event_list *list, u32 event);
