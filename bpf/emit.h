@@ -99,15 +99,17 @@ _Static_assert(BPF_RB_NO_WAKEUP << 1 == BPF_RB_FORCE_WAKEUP, "reserve() chooses 
  * A reservation's size must be a constant to the verifier, so the room for a stack comes in steps,
  * each of which is verified as a path of its own.
  */
-static __always_inline __u32 room_for(__u32 pages)
+static __always_inline __u32 room_for(__u32 pages, bool is_sleeper)
 {
-	__u32 room = 2;
+	__u32 most = (settings.stack_pages + BLOCK_PAGES - 1) & -BLOCK_PAGES, room = 2;
 
 	if (settings.stack_mode == STACKS_WALK)
 		return MAX_WALKED_FRAMES * sizeof(__u64) / STACK_PAGE;
-	while (room < settings.stack_pages && room < pages)
-		room += room / 2;
-	return room < settings.stack_pages ? room : settings.stack_pages;
+	if (is_sleeper)
+		return pages <= BLOCK_PAGES ? BLOCK_PAGES : most;
+	while (room < most && room < pages)
+		room *= 2;
+	return room < most ? room : most;
 }
 
 /* Returns a record that lacks only its payload, or NULL. `payload_size` must be a constant. */
@@ -120,8 +122,10 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	__u32 room_pages = 0;
 
 	if (has_stack) {
-		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);
-		room_pages = room_for(plan.pages);
+		bool is_sleeper = draft->kernel_stack == KERNEL_STACK_OF_SLEEPER;
+
+		plan_stack(&plan, task, is_sleeper);
+		room_pages = room_for(plan.pages, is_sleeper);
 		size += sizeof(struct stack_capture) + (__u64)room_pages * STACK_PAGE;
 	}
 

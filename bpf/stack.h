@@ -5,6 +5,7 @@
 
 /* Large frames leave untouched pages in mid-stack. A longer gap is taken for the stack's end. */
 #define MAX_GAP_PAGES 8
+#define BLOCK_PAGES 8
 /* Start-up code leaves small numbers, such as argc, in the frame pointer. */
 #define NULL_FRAME_POINTER_LIMIT 4096
 
@@ -25,6 +26,9 @@ __noinline int count_readable_pages(__u64 base)
 {
 	int readable = 1;
 
+	/* Older verifiers check a global function even if nothing calls it. */
+	if (settings.stack_mode != STACKS_COPY)
+		return 0;
 	for (int page = 1; page < settings.stack_pages && page - readable < MAX_GAP_PAGES; page++) {
 		char byte;
 
@@ -95,19 +99,53 @@ static __always_inline long read_user(void *to, __u32 size, __u64 from, struct t
 	return bpf_copy_from_user_task(to, size, (void *)from, sleeper, 0);
 }
 
-/* Page by page, because one missing page fails a whole read. */
+struct page_copy {
+	__u8 bytes[STACK_PAGE];
+};
+
+struct block_copy {
+	struct page_copy pages[BLOCK_PAGES];
+};
+
+/*
+ * Page by page, because one missing page fails a whole read. `wanted` counts the pages from here to
+ * the top. These are global, so that their callers' loops have no branch for the verifier to
+ * follow.
+ */
+__noinline int copy_page(struct page_copy *to, __u64 from, int wanted)
+{
+	if (to && wanted > 0)
+		read_user(to, sizeof(*to), from, NULL);
+	return 0;
+}
+
+__noinline int copy_block(struct block_copy *to, __u64 from, int wanted)
+{
+	for (int page = 0; to && page < BLOCK_PAGES && page < wanted; page++)
+		read_user(&to->pages[page], STACK_PAGE, from + (__u64)page * STACK_PAGE, NULL);
+	return 0;
+}
+
 static __always_inline void copy_user_stack(struct stack_capture *stack,
 					    const struct stack_plan *plan, __u32 room_pages,
 					    struct task_struct *sleeper)
 {
-	__u32 page = 0;
+	__u32 step = sleeper || room_pages < BLOCK_PAGES ? 1 : BLOCK_PAGES;
 
-	for (; page < room_pages && page < plan->pages; page++) {
+	stack->user_bytes = plan->pages * STACK_PAGE;
+	for (__u32 page = 0; page < room_pages; page += step) {
 		__u64 offset = (__u64)page * STACK_PAGE;
+		void *to = (void *)(stack + 1) + offset;
 
-		read_user((void *)(stack + 1) + offset, STACK_PAGE, plan->base + offset, sleeper);
+		if (!sleeper && step == 1)
+			copy_page(to, plan->base + offset, (int)(plan->pages - page));
+		else if (!sleeper)
+			copy_block(to, plan->base + offset, (int)(plan->pages - page));
+		else if (page < plan->pages)
+			read_user(to, STACK_PAGE, plan->base + offset, sleeper);
+		else
+			break;
 	}
-	stack->user_bytes = page * STACK_PAGE;
 }
 
 struct walk {

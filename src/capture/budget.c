@@ -9,9 +9,10 @@
 #define MIN_SIDEBAND (64 * KIB)
 #define MAX_SIDEBAND MIB
 #define ALL_SIDEBANDS (32 * MIB)
-#define MAX_PAYLOAD (16 * KIB)
+/* The largest payload, the kernel stack, and the rounding up of the room for the user stack. */
+#define RECORD_OVERHEAD (64 * KIB)
 #define TYPICAL_RECORD 256
-#define TYPICAL_STACK (24 * KIB)
+#define TYPICAL_STACK (32 * KIB)
 /* Standard streams, BPF programs and maps, and files that are open for a moment. */
 #define FIXED_DESCRIPTORS 48
 
@@ -71,7 +72,7 @@ struct budget budget_for(const struct event_list *list, const struct program_opt
 	u64 cpus = MAX(cpus_count(online), 1),
 	    stack = options->stack_mode == STACKS_COPY ? options->stack_bytes : 0;
 	struct budget budget = { .openings_per_cpu = most_openings(list, online),
-				 .max_record = stack + 2 * MAX_PAYLOAD };
+				 .max_record = stack + RECORD_OVERHEAD };
 	/* Room for a few of the largest records, whatever else is decided. */
 	u64 least = power_of_two_above(MAX(MIN_RING, 3 * budget.max_record));
 
