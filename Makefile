@@ -1,6 +1,8 @@
 # `make` builds build/tgprof and installs nothing. V=1 shows the commands.
 VERSION := 0.1.0
 BUILD ?= build
+PREFIX ?= /usr/local
+ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 CLANG ?= clang
 # Ubuntu's bpftool on the PATH is a wrapper that wants a package for the running kernel.
 BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
@@ -22,6 +24,9 @@ LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lpfm -ltraceevent -lncursesw -ltin
 SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/%,$(OBJECTS))
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_TARGETS ?= $(basename $(notdir $(filter-out %_$(OTHER_ARCH).c,$(wildcard tests/fuzz/*.c))))
+FUZZ_SECONDS ?= 600
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 GENERATED := $(BUILD)/generated/tgprof.skel.h $(BUILD)/generated/syscall_numbers.h \
 	$(BUILD)/generated/version.h
@@ -32,8 +37,9 @@ else
 step = @printf '  %-8s %s\n' $(1) $@;
 endif
 
-.PHONY: all bench clean demo lint test test-vm
+.PHONY: all bench clean deb demo dist fuzz install lint soak test test-sanitized test-vm
 .DELETE_ON_ERROR:
+.SECONDARY:
 
 all: $(BUILD)/tgprof
 
@@ -87,6 +93,35 @@ bench: $(BUILD)/tgprof
 
 lint: $(GENERATED)
 	SOURCE_FLAGS="$(SOURCE_FLAGS)" BPF_FLAGS="$(BPF_FLAGS)" tools/lint.sh
+
+# The tests of packaging are left out, as they would package this build.
+test-sanitized:
+	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" \
+		TESTS="--ignore=tests/test_install.py $(TESTS)"
+
+$(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(LIBRARY_OBJECTS)
+	$(call step,LINK) $(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+run-fuzz-%: $(BUILD)/fuzz-%
+	tools/fuzz.sh $< $(FUZZ_SECONDS)
+
+fuzz:
+	$(MAKE) $(FUZZ_TARGETS:%=run-fuzz-%) BUILD=$(BUILD)/fuzz CC=$(CLANG) \
+		CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link"
+
+soak: $(BUILD)/tgprof
+	BUILD=$(BUILD) $(PYTHON) tools/soak.py $(MINUTES)
+
+install: $(BUILD)/tgprof
+	install -D $< $(DESTDIR)$(PREFIX)/bin/tgprof
+	install -Dm644 docs/tgprof.1 $(DESTDIR)$(PREFIX)/share/man/man1/tgprof.1
+	install -Dm644 tools/completions/tgprof.bash \
+		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/tgprof
+	install -Dm644 tools/completions/tgprof.zsh $(DESTDIR)$(ZSH_COMPLETIONS)/_tgprof
+	install -Dm644 -t $(DESTDIR)$(PREFIX)/share/doc/tgprof LICENSE docs/*.md docs/*.json
+
+deb dist: $(BUILD)/tgprof
+	tools/package.sh $@ $(BUILD) $(VERSION)
 
 clean:
 	rm -rf $(BUILD)

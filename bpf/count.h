@@ -102,7 +102,7 @@ int on_switch_count(__u64 *args)
 
 /* The loader runs this on each CPU before it reads, for the threads that never leave theirs. */
 SEC("raw_tp")
-int flush_counts(void *context)
+int flush_counts(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 

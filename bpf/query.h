@@ -7,7 +7,7 @@ char kernel_name[KERNEL_NAME_SIZE] = {};
 
 /* Learns the loader's PID namespace, and the clock as it is outside any time namespace. */
 SEC("raw_tp")
-int identify(void *context)
+int identify(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pid *pid = task->thread_pid;

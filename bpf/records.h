@@ -233,5 +233,6 @@ _Static_assert(sizeof(struct event_state) == 80,
 	       "no padding that the two compilers could see differently");
 _Static_assert(sizeof(struct syscall_payload) == 56 && sizeof(struct switch_payload) == 56,
 	       "payloads keep what follows them aligned");
-_Static_assert(sizeof(struct stack_capture) == 8 * (REGISTER_WORDS + 3 + MAX_KERNEL_FRAMES),
+_Static_assert(sizeof(struct stack_capture) ==
+		       sizeof(__u64) * (REGISTER_WORDS + 3 + MAX_KERNEL_FRAMES),
 	       "no padding");

@@ -54,7 +54,7 @@ def is_kernel(frame):
 def has_chain(sample, *chain):
     """Whether these functions call each other directly, outermost first."""
     callers = names(sample)[::-1]
-    return any(tuple(callers[i:i + len(chain)]) == chain for i in range(len(callers)))
+    return any(tuple(callers[i : i + len(chain)]) == chain for i in range(len(callers)))
 
 
 def seconds(samples):
@@ -62,14 +62,27 @@ def seconds(samples):
 
 
 class Profiler(Process):
-    def __init__(self, *arguments, prefix=(), program=TGPROF, stdout=None, command="record",
-                 stdin=subprocess.DEVNULL, **options):
+    def __init__(
+        self,
+        *arguments,
+        prefix=(),
+        program=TGPROF,
+        stdout=None,
+        command="record",
+        stdin=subprocess.DEVNULL,
+        **options,
+    ):
         self.saved = tempfile.TemporaryFile()
         self.summary = Path(tempfile.mkdtemp(dir=".")) / "summary.json"
         self.said = b""
         summary = ["--summary", self.summary] if command == "record" and program == TGPROF else []
-        super().__init__([*prefix, program, command, *summary, *arguments], stdin=stdin,
-                         stdout=stdout or self.saved, stderr=subprocess.PIPE, **options)
+        super().__init__(
+            [*prefix, program, command, *summary, *arguments],
+            stdin=stdin,
+            stdout=stdout or self.saved,
+            stderr=subprocess.PIPE,
+            **options,
+        )
 
     def wait_until_tracing(self):
         while True:
@@ -99,8 +112,13 @@ class Profiler(Process):
 
 def tgprof(*arguments, prefix=(), program=TGPROF, input=b"", **options):
     """Runs tgprof to its end, whatever its status."""
-    done = subprocess.run(words([*prefix, program, *arguments]), capture_output=True, input=input,
-                          timeout=2 * PATIENCE, **options)
+    done = subprocess.run(
+        words([*prefix, program, *arguments]),
+        capture_output=True,
+        input=input,
+        timeout=2 * PATIENCE,
+        **options,
+    )
     stderr = done.stderr.decode()
     assert "Sanitizer" not in stderr and "runtime error" not in stderr, stderr
     return Result(done.stdout.decode(), stderr, done.returncode)

@@ -6,15 +6,37 @@ from pathlib import Path
 
 from profiling import run
 
-AWKWARD = ["</script>", "<img src=x onerror=alert(1)>", "]]>&<b>\"'", "a;b", "new\nline",
-           "\x1b[2J\x9b", "ends in 12", "<!--", "é\U0001f525\uffff"]
+AWKWARD = [
+    "</script>",
+    "<img src=x onerror=alert(1)>",
+    "]]>&<b>\"'",
+    "a;b",
+    "new\nline",
+    "\x1b[2J\x9b",
+    "ends in 12",
+    "<!--",
+    "é\U0001f525\uffff",
+]
 
 
 def sample(*functions, **keys):
     """A sample whose stack is these functions, leaf first."""
-    stack = [{"ip": "0x401000", "sym": name, "dso": "/bin/db", "off": "0x1000"} for name in functions]
-    return {"time": 1798880000.123456, "event": "cpu-clock", "pid": 812, "tid": 840, "comm": "db",
-            "cpu": 1, "period": 1000, **stack[0], "stack": stack, "stack_end": "root", **keys}
+    stack = [
+        {"ip": "0x401000", "sym": name, "dso": "/bin/db", "off": "0x1000"} for name in functions
+    ]
+    return {
+        "time": 1798880000.123456,
+        "event": "cpu-clock",
+        "pid": 812,
+        "tid": 840,
+        "comm": "db",
+        "cpu": 1,
+        "period": 1000,
+        **stack[0],
+        "stack": stack,
+        "stack_end": "root",
+        **keys,
+    }
 
 
 def save(lines, path="saved.json"):

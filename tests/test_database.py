@@ -37,9 +37,14 @@ def test_loads_of_every_worker(database):
     check_workers_and_names(result, database)
     assert result.share(lambda sample: sample["addr"]) >= 0.9
     regions = Counter(sample["region"] or "" for sample in result.samples)
-    ranges = {tuple(int(end, 16) for end in re.findall("0x[0-9a-f]+", region)): count
-              for region, count in regions.items() if region.startswith("[anon:")}
-    in_buffer_pool = sum(count for (start, end), count in ranges.items() if end - start >= 200 << 20)
+    ranges = {
+        tuple(int(end, 16) for end in re.findall("0x[0-9a-f]+", region)): count
+        for region, count in regions.items()
+        if region.startswith("[anon:")
+    }
+    in_buffer_pool = sum(
+        count for (start, end), count in ranges.items() if end - start >= 200 << 20
+    )
     assert in_buffer_pool > 0.03 * len(result.samples)
 
 
@@ -65,8 +70,12 @@ def test_blocked_threads_stacks_agree_with_eu_stack(database):
     theirs = {}
     for block in output_of("eu-stack", "-q", "-p", database.pid).split("TID ")[1:]:
         theirs[int(block.split(":")[0])] = [int(ip, 16) for ip in re.findall("0x[0-9a-f]+", block)]
-    agreeing = {sample["tid"] for sample in result.samples if theirs.get(sample["tid"]) ==
-                [int(frame["ip"], 16) for frame in sample["stack"][-len(names(sample)):]]}
+    agreeing = {
+        sample["tid"]
+        for sample in result.samples
+        if theirs.get(sample["tid"])
+        == [int(frame["ip"], 16) for frame in sample["stack"][-len(names(sample)) :]]
+    }
     assert database.pid in agreeing and len(agreeing) >= max(0.8 * len(theirs), 4)
 
 
@@ -80,11 +89,17 @@ def test_a_row_lock_wait_shows_under_its_function(database, attach):
         output_of(*database.client(update))
         waited = time.monotonic() - began
     samples = profiler.stop().samples
-    waits = [s for s in samples if {"mysql_update", "pthread_cond_timedwait"} <= {
-        name.lstrip("_").removesuffix("64") for name in names(s) if name}]
+    waits = [
+        s
+        for s in samples
+        if {"mysql_update", "pthread_cond_timedwait"}
+        <= {name.lstrip("_").removesuffix("64") for name in names(s) if name}
+    ]
     assert waited > 1 and seconds(waits) == pytest.approx(waited, abs=0.2)
-    assert all("handler::ha_index_read_map" in names(s) or "handler::read_range_first" in names(s)
-               for s in waits)
+    assert all(
+        "handler::ha_index_read_map" in names(s) or "handler::read_range_first" in names(s)
+        for s in waits
+    )
 
 
 @pytest.mark.needs("pgbench")
@@ -92,8 +107,11 @@ def test_postgresqls_stacks_are_whole(public_directory, cleanup):
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     data = public_directory / "data"
     output_of(*AS_NOBODY, programs / "initdb", "-N", "-U", "postgres", data, cwd="/")
-    server = cleanup.enter_context(running(
-        [*AS_NOBODY, programs / "postgres", "-D", data, "-F", "-k", public_directory, "-h", ""]))
+    server = cleanup.enter_context(
+        running(
+            [*AS_NOBODY, programs / "postgres", "-D", data, "-F", "-k", public_directory, "-h", ""]
+        )
+    )
     cleanup.callback(lambda: (server.send_signal(3), server.wait()))
     where = ["-h", str(public_directory), "-U", "postgres"]
     wait_until(lambda: not subprocess.call([programs / "pg_isready", "-q", *where]), "PostgreSQL")

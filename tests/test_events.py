@@ -12,7 +12,8 @@ PMUS = Path("/sys/bus/event_source/devices")
 HAS_PMU = (PMUS / "cpu").exists() or any(PMUS.glob("*/cpus"))
 HAS_MEMORY_SAMPLING = (PMUS / "ibs_op").exists() or any(
     (event.parent.parent / "caps/max_precise").read_text().strip() != "0"
-    for event in PMUS.glob("cpu*/events/mem-loads"))
+    for event in PMUS.glob("cpu*/events/mem-loads")
+)
 without_pmu = pytest.mark.skipif(HAS_PMU, reason="this machine has a PMU")
 
 
@@ -40,8 +41,13 @@ def test_a_period_counts_only_the_targets_own_faults(start, attach):
     assert {after - before for before, after in zip(offsets, offsets[1:])} == {100 * 4096}
 
 
-@pytest.mark.parametrize("events", [["cpu_clock/freq=999/,faults:u,minor-faults/period=10/"],
-                                    ["{cpu_clock/freq=999/,faults:u}", "minor-faults/period=10/"]])
+@pytest.mark.parametrize(
+    "events",
+    [
+        ["cpu_clock/freq=999/,faults:u,minor-faults/period=10/"],
+        ["{cpu_clock/freq=999/,faults:u}", "minor-faults/period=10/"],
+    ],
+)
 def test_no_event_displaces_another(start, profile, events):
     workload = start("faults", "flood", 200000)
     result = profile(workload, *[word for event in events for word in ("-e", event)])
@@ -85,15 +91,21 @@ def test_memory_events_fall_back_on_the_timer():
     assert result.stderr.count("on the timer") == 1
     assert {(s["event"], *s["mem"].items()) for s in result.samples} == {
         ("mem_loads", ("op", "load"), ("source", "timer")),
-        ("mem-stores", ("op", "store"), ("source", "timer"))}
-    assert "PEBS or AMD IBS" in refusal("-e", "mem_loads", "--mem-source", "hardware", "--", "true",
-                                        status=1)
+        ("mem-stores", ("op", "store"), ("source", "timer")),
+    }
+    assert "PEBS or AMD IBS" in refusal(
+        "-e", "mem_loads", "--mem-source", "hardware", "--", "true", status=1
+    )
 
 
 @pytest.mark.skipif(not HAS_MEMORY_SAMPLING, reason="this machine has neither PEBS nor IBS")
-@pytest.mark.parametrize("events", [
-    "mem_loads,mem_stores",
-    "{MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=3,MEM_UOPS_RETIRED:ALL_STORES}"])
+@pytest.mark.parametrize(
+    "events",
+    [
+        "mem_loads,mem_stores",
+        "{MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=3,MEM_UOPS_RETIRED:ALL_STORES}",
+    ],
+)
 def test_hardware_memory_samples(start, profile, events):
     result = profile(start("stacks", "sort", 2), "-e", events, "-g")
     assert {sample["mem"]["op"] for sample in result.samples} == {"load", "store"}

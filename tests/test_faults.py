@@ -42,7 +42,9 @@ def test_sigterm_behind_a_stalled_reader(start, attach):
 def test_the_duration_holds_behind_a_stalled_reader(start, attach):
     workload = start("calls", "flood", 1e10)
     workload.go()
-    profiler = attach("-p", workload.pid, "-e", GETPPID, "-c", 20, "-d", 0.3, stdout=subprocess.PIPE)
+    profiler = attach(
+        "-p", workload.pid, "-e", GETPPID, "-c", 20, "-d", 0.3, stdout=subprocess.PIPE
+    )
     time.sleep(1)
     times = [line["time"] for line in profiler.finish().lines]
     assert times[-1] - times[0] <= 0.31
@@ -66,7 +68,7 @@ def test_lost_mapping_records_give_no_wrong_name(start, attach, plugins):
 
 def test_a_full_disk_leaves_whole_lines_and_a_true_summary():
     script = f"""mkdir small; mount -t tmpfs -o size=100k none small
-        {TGPROF} -e {GETPPID} -o small/out --summary summary -- {build('calls')} flood 1e10 > /dev/null
+        {TGPROF} -e {GETPPID} -o small/out --summary summary -- {build('calls')} flood 1e10 >&2
         status=$?; cat small/out; exit $status"""
     result = tgprof("-m", "sh", "-c", script, program="unshare")
     assert result.status == 1 and "No space left" in result.stderr
@@ -120,24 +122,49 @@ def test_a_fork_storm(start, attach):
 def test_sigkill_leaves_nothing_behind(start, attach):
     workload = start("calls", "probes", 10)
     untouched = start("calls", "probes", 10).finish()
-    profiler = attach("-p", workload.pid, "-g", "-e",
-                      f"cpu-clock,off-cpu,{GETPPID},sched:sched_waking,uprobe:calls:probed")
-    held = {kind: {number for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()
-                   for number in re.findall(rf"{kind}_id:\s*(\d+)", info.read_text())}
-            for kind in ("prog", "map", "link")}
+    profiler = attach(
+        "-p",
+        workload.pid,
+        "-g",
+        "-e",
+        f"cpu-clock,off-cpu,{GETPPID},sched:sched_waking,uprobe:calls:probed",
+    )
+    held = {
+        kind: {
+            number
+            for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()
+            for number in re.findall(rf"{kind}_id:\s*(\d+)", info.read_text())
+        }
+        for kind in ("prog", "map", "link")
+    }
     assert all(held.values())
     profiler.kill(), profiler.wait()
     for kind, numbers in held.items():
-        wait_until(lambda: not numbers & set(re.findall(r"^(\d+):", output_of("bpftool", kind), re.M)),
-                   f"each {kind} to go")
+        wait_until(
+            lambda: not numbers & set(re.findall(r"^(\d+):", output_of("bpftool", kind), re.M)),
+            f"each {kind} to go",
+        )
     assert workload.finish() == untouched
 
 
 @pytest.mark.needs("perf")
 def test_two_tgprofs_and_a_perf_side_by_side(attach, neighbour):
     profilers = [attach("-p", neighbour.pid, "-g", "-d", 1) for _ in range(2)]
-    output_of("perf", "record", "-o", "perf.data", "-e", "cpu-clock", "-F", 99, "-p", neighbour.pid,
-              "--", "sleep", 1)
+    output_of(
+        "perf",
+        "record",
+        "-o",
+        "perf.data",
+        "-e",
+        "cpu-clock",
+        "-F",
+        99,
+        "-p",
+        neighbour.pid,
+        "--",
+        "sleep",
+        1,
+    )
     assert output_of("perf", "script", "-i", "perf.data", "-F", "ip,sym").count(" hot") > 60
     for profiler in profilers:
         assert len(profiler.finish().of(sym="hot", stack_end="root")) > 60
@@ -162,7 +189,9 @@ def test_with_only_cap_bpf_and_cap_perfmon(start, public_directory):
 
 
 @pytest.mark.parametrize("option", ["-o", "--summary"])
-@pytest.mark.parametrize("planted", ["link", "dangling link", "directory link", "hard link", "file"])
+@pytest.mark.parametrize(
+    "planted", ["link", "dangling link", "directory link", "hard link", "file"]
+)
 def test_a_planted_output_path(public_directory, tmp_path, option, planted):
     victim, path = tmp_path / "victim", public_directory / "out.json"
     if planted != "dangling link":

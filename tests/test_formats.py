@@ -25,9 +25,14 @@ def weight(stacks, function):
 
 def boxes(svg):
     """For each section, its boxes' names and weights."""
-    return [[(box.find(SVG + "title").text.rsplit(" (", 1)[0], int(box.get("data-weight")))
-             for box in section.iter(SVG + "g") if box.get("class") == "box"]
-            for section in ElementTree.fromstring(svg).findall(SVG + "g")]
+    return [
+        [
+            (box.find(SVG + "title").text.rsplit(" (", 1)[0], int(box.get("data-weight")))
+            for box in section.iter(SVG + "g")
+            if box.get("class") == "box"
+        ]
+        for section in ElementTree.fromstring(svg).findall(SVG + "g")
+    ]
 
 
 @pytest.fixture
@@ -43,8 +48,11 @@ def pair(start, attach):
 
 def test_graphs_of_a_process_and_of_its_threads(pair):
     tids = {comm: pair.of(comm=comm)[0]["tid"] for comm in ("left", "right")}
-    for chosen, functions in ([], {"hot", "other_hot"}), (["left"], {"hot"}), (
-            ["left", "right"], {"hot", "other_hot"}):
+    for chosen, functions in (
+        ([], {"hot", "other_hot"}),
+        (["left"], {"hot"}),
+        (["left", "right"], {"hot", "other_hot"}),
+    ):
         options = ["--tid", ",".join(str(tids[comm]) for comm in chosen)] if chosen else []
         total = sum(s["period"] for s in pair.samples if not chosen or s["comm"] in chosen)
         stacks = folded("pair.json", *options)
@@ -58,9 +66,18 @@ def test_graphs_of_a_process_and_of_its_threads(pair):
     assert {stack[0] for stack in folded("pair.json", "--by", "comm")} >= {"left", "right"}
 
 
-@pytest.mark.parametrize("extension,mark", [
-    ("svg", b"<?xml"), ("html", b"<!doctype"), ("pprof", b"\x1f\x8b"), ("folded", b"_start;"),
-    ("perf", b"spinner "), ("table", b"cpu-clock:"), ("folded.gz", b"\x1f\x8b")])
+@pytest.mark.parametrize(
+    "extension,mark",
+    [
+        ("svg", b"<?xml"),
+        ("html", b"<!doctype"),
+        ("pprof", b"\x1f\x8b"),
+        ("folded", b"_start;"),
+        ("perf", b"spinner "),
+        ("table", b"cpu-clock:"),
+        ("folded.gz", b"\x1f\x8b"),
+    ],
+)
 def test_each_format_works_live(start, profile, extension, mark):
     result = profile(start("spinner", 0.2), "-o", f"out.{extension}")
     assert Path(f"out.{extension}").read_bytes().startswith(mark) and result.summary["samples"] > 10
@@ -75,18 +92,25 @@ def test_ctrl_c_writes_the_whole_result(attach, neighbour):
 
 def test_a_timed_run_shows_progress_on_a_terminal(neighbour):
     ours, theirs = pty.openpty()
-    run("-c", f'exec "$0" -p {neighbour.pid} -d 0.5 -o cpu.html 2> {os.ttyname(theirs)}',
-        TGPROF, program="sh")
+    run(
+        "-c",
+        f'exec "$0" -p {neighbour.pid} -d 0.5 -o cpu.html 2> {os.ttyname(theirs)}',
+        TGPROF,
+        program="sh",
+    )
     assert len(set(re.findall(rb"0\.\d of 0\.5 s", os.read(ours, 1 << 16)))) >= 3
     os.close(ours), os.close(theirs)
 
 
 def test_widths_follow_periods_beside_a_faulting_neighbour(start, profile):
     start("faults", "flood", 1e9).go()
-    result = profile(start("faults", "nine-to-one"), "-e", "page-faults", "-c", 100,
-                     "-o", "faults.folded")
-    stacks = {tuple(line.rsplit(" ", 1)[0].split(";")): int(line.split()[-1])
-              for line in Path("faults.folded").read_text().splitlines()}
+    result = profile(
+        start("faults", "nine-to-one"), "-e", "page-faults", "-c", 100, "-o", "faults.folded"
+    )
+    stacks = {
+        tuple(line.rsplit(" ", 1)[0].split(";")): int(line.split()[-1])
+        for line in Path("faults.folded").read_text().splitlines()
+    }
     assert not result.summary["lost"]
     assert (weight(stacks, "burst"), weight(stacks, "trickle")) == approx((90000, 10000), abs=200)
 
@@ -95,29 +119,42 @@ def test_by_frequency_each_sample_carries_its_own_period(start, profile):
     result = profile(start("faults", "nine-to-one"), "-e", "page-faults/freq=4999/", "-g")
     stacks = folded(input=result.text.encode())
     assert len(result.count("period")) > 3 and sum(stacks.values()) == sum(
-        sample["period"] for sample in result.samples)
+        sample["period"] for sample in result.samples
+    )
     assert weight(stacks, "burst") / sum(stacks.values()) == approx(0.9, abs=0.05)
 
 
-@pytest.mark.parametrize("program", [
-    pytest.param(lambda: build_rust("-Csymbol-mangling-version=v0"), id="rust",
-                 marks=pytest.mark.needs("rustc", optional=True)),
-    pytest.param(build_template, id="c++", marks=pytest.mark.needs("g++"))])
+@pytest.mark.parametrize(
+    "program",
+    [
+        pytest.param(
+            lambda: build_rust("-Csymbol-mangling-version=v0"),
+            id="rust",
+            marks=pytest.mark.needs("rustc", optional=True),
+        ),
+        pytest.param(build_template, id="c++", marks=pytest.mark.needs("g++")),
+    ],
+)
 def test_rust_and_cxx_names_stay_one_frame(program):
     result = run("-g", "--", program())
     saved = result.text.encode()
     assert {len(stack) for stack in folded(input=saved)} == {
-        len(sample["stack"]) + (sample["stack_end"] != "root") for sample in result.samples}
+        len(sample["stack"]) + (sample["stack_end"] != "root") for sample in result.samples
+    }
     hottest = result.count("sym").most_common(1)[0][0]
     assert hottest in dict(boxes(report("--format", "svg", input=saved))[0])
 
 
-@pytest.mark.skipif(not FLAMEGRAPH.exists() and not os.environ.get("CI"),
-                    reason="libdevel-nytprof-perl is not installed")
+@pytest.mark.skipif(
+    not FLAMEGRAPH.exists() and not os.environ.get("CI"),
+    reason="libdevel-nytprof-perl is not installed",
+)
 def test_flamegraph_pl_reads_folded(pair):
     awkward = save([sample(name, "main") for name in AWKWARD])
     for path, total in ("pair.json", sum(s["period"] for s in pair.samples)), (
-            awkward, 1000 * len(AWKWARD)):
+        awkward,
+        1000 * len(AWKWARD),
+    ):
         drawn = output_of("perl", FLAMEGRAPH, input=report(path, "--format", "folded"))
         assert f"all ({total:,} samples, 100%)" in drawn
 
@@ -125,8 +162,14 @@ def test_flamegraph_pl_reads_folded(pair):
 @pytest.mark.needs("go")
 def test_go_tool_pprof_reads_pprof(pair, start, profile, tmp_path):
     def pprof(*arguments):
-        return output_of("go", "tool", "pprof", "-symbolize=none", *arguments,
-                         env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")})
+        return output_of(
+            "go",
+            "tool",
+            "pprof",
+            "-symbolize=none",
+            *arguments,
+            env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")},
+        )
 
     report("pair.json", "-o", "pair.pb.gz")
     top = pprof("-top", "-unit=ns", "pair.pb.gz")
@@ -149,9 +192,11 @@ def test_perf_text_has_the_shape_of_perf_script(pair):
     for block, expected in zip(blocks, pair.samples):
         first, *frames = block.split("\n")
         assert header.fullmatch(first).group(1, 3, 5) == tuple(
-            str(expected[key]) for key in ("comm", "tid", "period"))
+            str(expected[key]) for key in ("comm", "tid", "period")
+        )
         assert [int(re.fullmatch(r"\t(\w+) .+ \(.+\)", frame)[1], 16) for frame in frames] == [
-            int(frame["ip"], 16) for frame in expected["stack"]]
+            int(frame["ip"], 16) for frame in expected["stack"]
+        ]
 
 
 @pytest.mark.unprivileged
@@ -168,8 +213,13 @@ class TestFromSavedSamples:
         assert {len(stack) for stack in folded(path)} == {2}
 
     def test_events_are_shown_apart(self):
-        path = save([sample("a", period=5_000_000), sample("a", event="page-faults", period=7),
-                     {"time": 1, "event": "lost", "of": "page-faults", "lost": 3}])
+        path = save(
+            [
+                sample("a", period=5_000_000),
+                sample("a", event="page-faults", period=7),
+                {"time": 1, "event": "lost", "of": "page-faults", "lost": 3},
+            ]
+        )
         assert folded(path) == {("cpu-clock", "a"): 5_000_000, ("page-faults", "a"): 7}
         svg = report(path, "--format", "svg")
         assert [section[0] for section in boxes(svg)] == [("cpu-clock", 5e6), ("page-faults", 7)]
@@ -178,43 +228,87 @@ class TestFromSavedSamples:
             assert "page-faults: 7 in 1 samples; 3 more were lost" in text
 
     def test_incomplete_stacks_and_unnamed_functions_are_grouped(self):
-        unnamed = [{"ip": hex(0x5000 + i), "sym": None, "dso": "/bin/db", "off": hex(0x1000 + i),
-                    "func": "0x1000"} for i in range(3)]
-        path = save([sample("a", stack_end="broken"), sample("b", stack_end="truncated"),
-                     *[sample("x", stack=[frame]) for frame in unnamed]])
-        assert folded(path) == {("[broken stack]", "a"): 1000, ("[truncated stack]", "b"): 1000,
-                                ("[db+0x1000]",): 3000}
+        unnamed = [
+            {
+                "ip": hex(0x5000 + i),
+                "sym": None,
+                "dso": "/bin/db",
+                "off": hex(0x1000 + i),
+                "func": "0x1000",
+            }
+            for i in range(3)
+        ]
+        path = save(
+            [
+                sample("a", stack_end="broken"),
+                sample("b", stack_end="truncated"),
+                *[sample("x", stack=[frame]) for frame in unnamed],
+            ]
+        )
+        assert folded(path) == {
+            ("[broken stack]", "a"): 1000,
+            ("[truncated stack]", "b"): 1000,
+            ("[db+0x1000]",): 3000,
+        }
 
     def test_a_table_has_self_and_total_shares(self):
-        path = save([sample("leaf", "again", "again", "main", period=3), sample("again", "main", period=1)])
+        path = save(
+            [sample("leaf", "again", "again", "main", period=3), sample("again", "main", period=1)]
+        )
         rows = [line.split() for line in report(path, "--format", "table").splitlines()[2:]]
         assert [(row[0], row[1], row[-2]) for row in rows] == [
-            ("75.00%", "75.00%", "leaf"), ("25.00%", "100.00%", "again"), ("0.00%", "100.00%", "main")]
+            ("75.00%", "75.00%", "leaf"),
+            ("25.00%", "100.00%", "again"),
+            ("0.00%", "100.00%", "main"),
+        ]
 
     def test_memory_tables(self):
         def load(address, level, latency, **more):
-            return sample("f", event="mem_loads", period=1, addr=hex(address), region="[heap]",
-                          node=address >> 12 & 1, **more,
-                          mem={"op": "load", "source": "pebs", "level": level, "latency": latency})
+            return sample(
+                "f",
+                event="mem_loads",
+                period=1,
+                addr=hex(address),
+                region="[heap]",
+                node=address >> 12 & 1,
+                **more,
+                mem={"op": "load", "source": "pebs", "level": level, "latency": latency},
+            )
 
-        path = save([load(0x1008, "L1", 5, data="table+0x8")] * 90 + [load(0x2040, "RAM", 320)] * 10)
-        assert re.search(r"100.00%.*\[heap\] +5/5/320 +L1 90%, RAM 10%", report(path, "--by", "region"))
-        assert re.search(r"90.00%.* 0x1000 +table +node1 .*\n10.00%.* 0x2000 +\[heap\] +node0 ",
-                         report(path, "--by", "page,data,node"))
+        path = save(
+            [load(0x1008, "L1", 5, data="table+0x8")] * 90 + [load(0x2040, "RAM", 320)] * 10
+        )
+        assert re.search(
+            r"100.00%.*\[heap\] +5/5/320 +L1 90%, RAM 10%", report(path, "--by", "region")
+        )
+        assert re.search(
+            r"90.00%.* 0x1000 +table +node1 .*\n10.00%.* 0x2000 +\[heap\] +node0 ",
+            report(path, "--by", "page,data,node"),
+        )
 
     def test_a_diff_is_normalised_for_run_length(self):
         def recording(path, length, mix):
-            return save([sample(name, "main", time=100 + tick / 10, period=1_000_000)
-                         for tick in range(length * 10 + 1) for name in mix], path)
+            return save(
+                [
+                    sample(name, "main", time=100 + tick / 10, period=1_000_000)
+                    for tick in range(length * 10 + 1)
+                    for name in mix
+                ],
+                path,
+            )
 
         base = recording("base.json", 20, ["steady", "grows", "goes"])
         new = recording("new.json", 10, ["steady", "grows", "grows", "grows", "comes"])
-        rows = {line.split()[-2]: line.split()[2] for line in
-                report(new, "--diff", base).splitlines()[2:]}
+        rows = {
+            line.split()[-2]: line.split()[2]
+            for line in report(new, "--diff", base).splitlines()[2:]
+        }
         assert list(rows)[0] == "grows" and (rows["goes"], rows["comes"]) == ("gone", "new")
         assert [float(rows[name][:-1]) for name in ("grows", "steady")] == approx([200, 0], abs=2)
         svg = report(new, "--diff", base, "--format", "svg")
         after, before = map(dict, boxes(svg))
         assert "goes" in before and "goes" not in after
-        assert re.search(r"<title>grows.*hsl\(5,", svg) and re.search(r"<title>goes.*hsl\(215,", svg)
+        assert re.search(r"<title>grows.*hsl\(5,", svg) and re.search(
+            r"<title>goes.*hsl\(215,", svg
+        )
         assert "main;goes 100500000 0\n" in report(new, "--diff", base, "--format", "folded")

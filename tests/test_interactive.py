@@ -23,9 +23,17 @@ def browser():
 
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update", "window-size=1300,1100",
-                 *["no-sandbox"] * (os.geteuid() == 0)]:
+    for flag in [
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "no-first-run",
+        "disable-sync",
+        "disable-background-networking",
+        "disable-component-update",
+        "window-size=1300,1100",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ]:
         options.add_argument("--" + flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
@@ -41,8 +49,9 @@ def ten_seconds():
         common = {"time": 1798880000 + tick / 100, "period": 10_000_000}
         yield sample("early" if tick < 500 else "late", "serve", "main", **common)
         yield sample(AWKWARD[tick % len(AWKWARD)], "other", tid=841, comm="</script>", **common)
-        yield sample("serve", event="mem_loads", addr=hex(0x7000000 + tick * 64), region="<b>heap",
-                     **common)
+        yield sample(
+            "serve", event="mem_loads", addr=hex(0x7000000 + tick * 64), region="<b>heap", **common
+        )
     yield {"time": 1798880010, "event": "lost", "of": "cpu-clock", "lost": 1234}
 
 
@@ -61,14 +70,17 @@ def test_the_page(browser):
         element = browser.find(canvas)
         size = element.size
         return browser.pointer().move_to_element_with_offset(
-            element, size["width"] * (across - 0.5), y - size["height"] / 2)
+            element, size["width"] * (across - 0.5), y - size["height"] / 2
+        )
 
     def box_at(across, row):
         point_at("#flame", across, 18 * row + 9).perform()
         return browser.find("#tooltip").text.split("\n")[0]
 
     assert browser.find("#total").text == "20.00 s" and "1,234" in browser.find("#lost").text
-    assert {"</script>", AWKWARD[1]} <= set(functions()) and not browser.find("#heat").is_displayed()
+    assert {"</script>", AWKWARD[1]} <= set(functions()) and not browser.find(
+        "#heat"
+    ).is_displayed()
 
     assert (box_at(0.1, 1), box_at(0.9, 1)) in [("main", "other"), ("other", "main")]
     point_at("#flame", 0.1 if box_at(0.1, 1) == "main" else 0.9, 27).click().perform()
@@ -78,12 +90,17 @@ def test_the_page(browser):
     assert browser.find("#matched").text == "50.0% matched"
     browser.find("#reset").click()
 
-    next(row for row in browser.find_elements("css selector", ".thread")
-         if "</script>-841" in row.text).find_element("tag name", "input").click()
+    next(
+        row
+        for row in browser.find_elements("css selector", ".thread")
+        if "</script>-841" in row.text
+    ).find_element("tag name", "input").click()
     assert functions() == {"early": 50, "late": 50, "main": 0, "serve": 0}
 
     width = browser.find("#activity").size["width"]
-    point_at("#activity", 0.6, 10).click_and_hold().move_by_offset(width * 0.3, 0).release().perform()
+    point_at("#activity", 0.6, 10).click_and_hold().move_by_offset(
+        width * 0.3, 0
+    ).release().perform()
     assert functions()["late"] == 100
     assert float(browser.find("#total").text.split()[0]) == approx(3, abs=0.2)
 

@@ -11,7 +11,9 @@ from pytest import approx
 from harness import build, output_of, running, wait_until
 from profiling import run, seconds
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the timer method is x86-64's")
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="the timer method is x86-64's"
+)
 
 LOADS = ["-e", "mem_loads", "--mem-source", "timer"]
 READS = 6e6
@@ -29,8 +31,14 @@ def pattern(start):
 
 def region_of(workload, address):
     offsets = {region["name"]: int(address, 16) - region["start"] for region in workload.regions}
-    return next(((r["name"], offsets[r["name"]]) for r in workload.regions
-                 if 0 <= offsets[r["name"]] < r["size"]), (None, None))
+    return next(
+        (
+            (r["name"], offsets[r["name"]])
+            for r in workload.regions
+            if 0 <= offsets[r["name"]] < r["size"]
+        ),
+        (None, None),
+    )
 
 
 def shares_by_region(workload, result, function):
@@ -47,10 +55,14 @@ def shares_by_region(workload, result, function):
 
 @pytest.mark.needs("clang")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("name,function,region,share", [
-    ("three-to-one", "three_to_one", "often", approx(0.75, abs=0.05)),
-    ("hot-page", "with_hot_page", "cold", approx(1, abs=0.05)),
-    ("once-in-16", "read_either", "cold", approx(0.9, abs=0.1))])
+@pytest.mark.parametrize(
+    "name,function,region,share",
+    [
+        ("three-to-one", "three_to_one", "often", approx(0.75, abs=0.05)),
+        ("hot-page", "with_hot_page", "cold", approx(1, abs=0.05)),
+        ("once-in-16", "read_either", "cold", approx(0.9, abs=0.1)),
+    ],
+)
 def test_shares_follow_the_time(pattern, profile, compiler, name, function, region, share):
     workload = pattern(name, compiler=compiler)
     result = profile(workload, *LOADS, "-F", 1999)
@@ -83,7 +95,9 @@ def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach):
     for sample in later:
         name, offset = region_of(workload, sample["next_addr"])
         assert (sample["addr"], name, offset % 64) == (None, "list", 0)
-    by_time, by_count = run("report", "--by", "region", input=result.text.encode()).text.split("\n\n")
+    by_time, by_count = run("report", "--by", "region", input=result.text.encode()).text.split(
+        "\n\n"
+    )
     assert later[0]["next_region"] not in by_time and "[unknown]" in by_time.splitlines()[2]
     assert re.search(r"100.00% +\d+ +chase +" + re.escape(later[0]["next_region"]), by_count)
 
@@ -102,9 +116,22 @@ def test_without_a_free_debug_register(pattern, attach):
 def test_a_debugger_keeps_working(pattern, attach, cleanup):
     workload = pattern("chase", READS / 2)
     commands = ["watch sink", "shell touch armed", "continue", "detach"]
-    gdb = cleanup.enter_context(running(["sh", "-c", 'exec "$@" > gdb.log 2>&1', "sh", "gdb", "-nx",
-                                         "-batch", "-p", workload.pid,
-                                         *[word for line in commands for word in ("-ex", line)]]))
+    gdb = cleanup.enter_context(
+        running(
+            [
+                "sh",
+                "-c",
+                'exec "$@" > gdb.log 2>&1',
+                "sh",
+                "gdb",
+                "-nx",
+                "-batch",
+                "-p",
+                workload.pid,
+                *[word for line in commands for word in ("-ex", line)],
+            ]
+        )
+    )
     wait_until(Path("armed").exists, "gdb")
     profiler = attach("-p", workload.pid, *LOADS)
     workload.finish(), gdb.wait()

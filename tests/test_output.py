@@ -15,8 +15,16 @@ from harness import TGPROF, build, output_of, read_line, words
 from profiling import Result, run
 
 GETPPID = "syscalls:sys_enter_getppid"
-AWKWARD_NAMES = {'quo"te\\', "new\nline\ttab", "a;b) c", "\ufffd\ufffd", "12345678901234\ufffd",
-                 "\x1b[2J\x9b", "</script>", "\ufffd" * 7}
+AWKWARD_NAMES = {
+    'quo"te\\',
+    "new\nline\ttab",
+    "a;b) c",
+    "\ufffd\ufffd",
+    "12345678901234\ufffd",
+    "\x1b[2J\x9b",
+    "</script>",
+    "\ufffd" * 7,
+}
 
 
 @pytest.mark.needs("jq", "localedef")
@@ -89,7 +97,9 @@ def test_the_extension_picks_the_format_and_files_are_private():
         assert '"pid"' in run("-o", path, "--", build("spinner"), 0.1, env=as_sudo).text
         assert Path(path).stat().st_mode & 0o777 == 0o600
     assert Result(gzip.open("new.json.gz", "rt").read()).of(sym="hot")
-    assert "hot (spinner)" in Path("old.txt").read_text() and "xx" not in Path("old.txt").read_text()
+    assert (
+        "hot (spinner)" in Path("old.txt").read_text() and "xx" not in Path("old.txt").read_text()
+    )
     assert (Path("new.json.gz").stat().st_uid, Path("new.json.gz").stat().st_gid) == (1234, 5678)
 
 
@@ -102,7 +112,9 @@ def test_the_duration_counts_from_when_the_events_are_live(attach, neighbour):
 def test_no_samples_come_with_a_reason(start):
     idle = start("spinner")
     assert "idle" in run("-p", idle.pid, "-d", 0.2).stderr
-    assert "did not cause major-faults" in run("-p", idle.pid, "-d", 0.1, "-e", "major-faults").stderr
+    assert (
+        "did not cause major-faults" in run("-p", idle.pid, "-d", 0.1, "-e", "major-faults").stderr
+    )
 
 
 def test_closed_standard_streams_spoil_no_file():

@@ -32,13 +32,33 @@ def through_jq(*arguments):
 
 
 @pytest.mark.needs("jq")
-@pytest.mark.parametrize("change", [
-    through_jq("."), through_jq("-S", "--tab", "."), through_jq("-a", "-c", "."), through_jq("-s", "."),
-    through_jq("-c", '{host: {a: [1.5e3, null, "}"]}} + . | (.stack[]?).extra = {}'),
-    lambda text: text.replace(b"\n", b"\r\n"), lambda text: b"\n \n" + text.replace(b"\n", b"\n\n"),
-    lambda text: b"\xef\xbb\xbf" + text, lambda text: text.rstrip(), gzip.compress,
-], ids=["pretty", "sorted", "ascii", "array", "extra keys", "crlf", "blank lines", "bom",
-        "no last newline", "gzip"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        through_jq("."),
+        through_jq("-S", "--tab", "."),
+        through_jq("-a", "-c", "."),
+        through_jq("-s", "."),
+        through_jq("-c", '{host: {a: [1.5e3, null, "}"]}} + . | (.stack[]?).extra = {}'),
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: b"\n \n" + text.replace(b"\n", b"\n\n"),
+        lambda text: b"\xef\xbb\xbf" + text,
+        lambda text: text.rstrip(),
+        gzip.compress,
+    ],
+    ids=[
+        "pretty",
+        "sorted",
+        "ascii",
+        "array",
+        "extra keys",
+        "crlf",
+        "blank lines",
+        "bom",
+        "no last newline",
+        "gzip",
+    ],
+)
 def test_a_file_as_users_save_it(change):
     changed = change(FIXTURE.read_bytes())
     Path("changed").write_bytes(changed)
@@ -57,27 +77,32 @@ def test_a_last_line_cut_anywhere_is_reported_and_the_rest_is_used():
     line = json.dumps(sample("é\U0001f525", fields={"a": [-1.5e30, None, True]})).encode()
     for length in range(1, len(line)):
         result = run("report", input=line + b"\n" + line[:length] + b"\0" * (length % 3))
-        assert len(result.samples) == 1 and "standard input:2: the last line is cut" in result.stderr
+        assert (
+            len(result.samples) == 1 and "standard input:2: the last line is cut" in result.stderr
+        )
 
 
 def test_a_compressed_file_cut_short():
     packed = gzip.compress(FIXTURE.read_bytes())
-    result = run("report", input=packed[:len(packed) // 2])
+    result = run("report", input=packed[: len(packed) // 2])
     assert 0 < len(result.lines) < len(Result(FIXTURE.read_text()).lines)
     assert "cut short" in result.stderr
 
 
-@pytest.mark.parametrize("line,expected", [
-    ('{"event":"x","period":1,}', "expected a key"),
-    ('{"event":"x","period":"many"}', "expected a number"),
-    ('{"event":"x","period":-1}', "negative"),
-    ('{"event":"x","period":1,"ip":12}', "expected a string"),
-    ('{"event":"x","period":1,"ip":"here"}', "expected an address"),
-    ('{"event":"x","per', "not closed"),
-    ('{"event":"cs","count":5}', 'no "period"'),
-    ('{"a":' + "[" * 200 + "]" * 200 + "}", "nested"),
-    ("tgprof: tracing pid 812", "expected a sample"),
-])
+@pytest.mark.parametrize(
+    "line,expected",
+    [
+        ('{"event":"x","period":1,}', "expected a key"),
+        ('{"event":"x","period":"many"}', "expected a number"),
+        ('{"event":"x","period":-1}', "negative"),
+        ('{"event":"x","period":1,"ip":12}', "expected a string"),
+        ('{"event":"x","period":1,"ip":"here"}', "expected an address"),
+        ('{"event":"x","per', "not closed"),
+        ('{"event":"cs","count":5}', 'no "period"'),
+        ('{"a":' + "[" * 200 + "]" * 200 + "}", "nested"),
+        ("tgprof: tracing pid 812", "expected a sample"),
+    ],
+)
 def test_bad_json_names_the_file_and_line(line, expected):
     good = json.dumps(sample("f"), indent=1)
     Path("bad.json").write_text(f"{good}\n{line}\n{good}\n")
@@ -104,15 +129,31 @@ def test_an_endless_line_is_refused_quickly_under_a_memory_cap():
     assert "limit of 64 MB" in refusal("-c", script, program="sh", status=1)
 
 
-@pytest.mark.parametrize("options,expected", [
-    ("--pid 1,3", "ac"), ("--tid 20", "b"), ("--comm pool-*", "ab"), ("--comm pool-1,io", "ac"),
-    ("--event page-faults", "c"), ("--from 1.5s", "c"), ("--from 500ms --to 2", "b"),
-    ("--from 1798880001 --pid 2", "b"), ("--tid 99", "")])
+@pytest.mark.parametrize(
+    "options,expected",
+    [
+        ("--pid 1,3", "ac"),
+        ("--tid 20", "b"),
+        ("--comm pool-*", "ab"),
+        ("--comm pool-1,io", "ac"),
+        ("--event page-faults", "c"),
+        ("--from 1.5s", "c"),
+        ("--from 500ms --to 2", "b"),
+        ("--from 1798880001 --pid 2", "b"),
+        ("--tid 99", ""),
+    ],
+)
 def test_filters(options, expected):
-    path = save([sample(name, pid=n, tid=10 * n, comm=comm, event=event, time=1798879999 + n)
-                 for n, name, comm, event in [(1, "a", "pool-1", "cpu-clock"),
-                                              (2, "b", "pool-2", "cpu-clock"),
-                                              (3, "c", "io", "page-faults")]])
+    path = save(
+        [
+            sample(name, pid=n, tid=10 * n, comm=comm, event=event, time=1798879999 + n)
+            for n, name, comm, event in [
+                (1, "a", "pool-1", "cpu-clock"),
+                (2, "b", "pool-2", "cpu-clock"),
+                (3, "c", "io", "page-faults"),
+            ]
+        ]
+    )
     result = run("report", path, *options.split())
     assert "".join(sample["sym"] for sample in result.samples) == expected
     assert expected or "match none of the 3" in result.stderr
@@ -123,23 +164,34 @@ def test_random_samples_survive_a_round_trip():
 
     def text():
         return chance.choice(AWKWARD) + "".join(
-            chr(chance.choice([chance.randrange(1, 0xd800), chance.randrange(0xe000, 0x110000), 92]))
-            for _ in range(chance.randrange(30)))
+            chr(
+                chance.choice([chance.randrange(1, 0xD800), chance.randrange(0xE000, 0x110000), 92])
+            )
+            for _ in range(chance.randrange(30))
+        )
 
     def number():
         return chance.randrange(1 << chance.randrange(1, 54))
 
-    lines = [sample(*[text() for _ in range(chance.randrange(1, 5))], comm=text(), period=number(),
-                    time=chance.randrange(1 << 51) / 1e6, cgroup=text(),
-                    fields={text(): chance.choice([text(), -number(), [number()], [], None])})
-             for _ in range(3000)]
+    lines = [
+        sample(
+            *[text() for _ in range(chance.randrange(1, 5))],
+            comm=text(),
+            period=number(),
+            time=chance.randrange(1 << 51) / 1e6,
+            cgroup=text(),
+            fields={text(): chance.choice([text(), -number(), [number()], [], None])},
+        )
+        for _ in range(3000)
+    ]
     written = report(save(lines))
     assert Result(written).lines == lines and report(input=written.encode()) == written
 
 
 def test_ctrl_c_on_a_pipeline_still_gives_the_report(cleanup):
-    reader = Process([TGPROF, "report", "--format", "folded"], stdin=subprocess.PIPE,
-                     stdout=subprocess.PIPE)
+    reader = Process(
+        [TGPROF, "report", "--format", "folded"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
     cleanup.callback(reader.end)
     time.sleep(0.3)
     reader.send_signal(signal.SIGINT)
@@ -147,5 +199,7 @@ def test_ctrl_c_on_a_pipeline_still_gives_the_report(cleanup):
 
 
 def test_head_ends_a_report_at_once():
-    script = f"yes '{json.dumps(sample('f'))}' | {TGPROF} report | head -1; echo ${{PIPESTATUS[1]}} >&2"
+    script = (
+        f"yes '{json.dumps(sample('f'))}' | {TGPROF} report | head -1; echo ${{PIPESTATUS[1]}} >&2"
+    )
     assert tgprof("-c", script, program="bash").stderr == "0\n"

@@ -12,8 +12,16 @@ from harness import build, output_of, running, wait_until
 from profiling import has_chain, names, run
 
 STACKS = ["-g", "-F", 499]
-IN_CONTAINER = ["unshare", "-pfm", "--kill-child", "--mount-proc", "sh", "-ec",
-                'mount -t tmpfs none /tmp; exec "$@"', "sh"]
+IN_CONTAINER = [
+    "unshare",
+    "-pfm",
+    "--kill-child",
+    "--mount-proc",
+    "sh",
+    "-ec",
+    'mount -t tmpfs none /tmp; exec "$@"',
+    "sh",
+]
 
 
 def mentions(sample, text):
@@ -70,7 +78,8 @@ def test_a_planted_map_is_not_read(jit, attach, planted):
     assert ("larger than the limit" in result.stderr) == (planted == "huge")
 
 
-NODE_SCRIPT = """function jsHot() { let x = 0; for (let i = 0; i < 3e6; i++) x = (x + i) % 977; return x }
+NODE_SCRIPT = """function jsHot() {
+    let x = 0; for (let i = 0; i < 3e6; i++) x = (x + i) % 977; return x }
     for (const end = Date.now() + 1000; Date.now() < end;) jsHot()"""
 
 
@@ -85,13 +94,26 @@ def test_node_in_a_container():
 
 @pytest.mark.needs("java", "jcmd", optional=True)
 def test_java(cleanup):
-    Path("Spin.java").write_text("""public class Spin {
-        static long javaHot() { long x = 0; for (int i = 0; i < 3e6; i++) x = (x + i) % 977; return x; }
+    Path("Spin.java").write_text(
+        """public class Spin {
+        static long javaHot() {
+            long x = 0; for (int i = 0; i < 3e6; i++) x = (x + i) % 977; return x; }
         public static void main(String[] none) throws Exception {
-            for (int i = 0; javaHot() >= 0; i++) if (i == 100) new java.io.File("warm").createNewFile();
-        } }""")
-    java = cleanup.enter_context(running(["java", "-XX:+PreserveFramePointer", "-XX:-UsePerfData",
-                                          "-XX:CompileCommand=dontinline,*::javaHot", "Spin.java"]))
+            for (int i = 0; javaHot() >= 0; i++)
+                if (i == 100) new java.io.File("warm").createNewFile();
+        } }"""
+    )
+    java = cleanup.enter_context(
+        running(
+            [
+                "java",
+                "-XX:+PreserveFramePointer",
+                "-XX:-UsePerfData",
+                "-XX:CompileCommand=dontinline,*::javaHot",
+                "Spin.java",
+            ]
+        )
+    )
     cleanup.callback(lambda: Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True))
     wait_until(Path("warm").exists, "the JIT compiler")
     assert run("-p", java.pid, "-d", 0.5).stderr.count("Compiler.perfmap") == 1
@@ -105,7 +127,9 @@ def test_python():
     python = next(filter(None, (shutil.which(f"python3.{minor}") for minor in range(12, 20))), None)
     if not python or subprocess.call([python, "-V"]):
         pytest.skip("Python 3.12 or later is not installed")
-    script = "def py_hot():\n  for i in range(30_000_000): pass\ndef py_outer(): py_hot()\npy_outer()"
+    script = (
+        "def py_hot():\n  for i in range(30_000_000): pass\ndef py_outer(): py_hot()\npy_outer()"
+    )
     result = run(*STACKS, "--", *IN_CONTAINER, python, "-X", "perf", "-c", script)
     assert result.share(lambda s: mentions(s, "py::py_hot") and mentions(s, "py::py_outer")) > 0.7
     assert result.share(lambda sample: sample["stack_end"] == "root") > 0.9
@@ -113,38 +137,58 @@ def test_python():
 
 
 @pytest.mark.needs("go")
-@pytest.mark.parametrize("flags", ["-ldflags=-s -w", "-ldflags=-s -w -linkmode=external",
-                                   "-buildmode=pie"])
+@pytest.mark.parametrize(
+    "flags", ["-ldflags=-s -w", "-ldflags=-s -w -linkmode=external", "-buildmode=pie"]
+)
 def test_go(flags, tmp_path):
-    Path("main.go").write_text("""package main
+    Path("main.go").write_text(
+        """package main
         import "time"
         //go:noinline
         func hot() (x int) { for i := 0; i < 3e6; i++ { x = (x + i) % 977 }; return }
         //go:noinline
         func outer() { for began := time.Now(); time.Since(began) < 4e8; { hot() } }
-        func main() { outer() }""")
-    output_of("go", "build", flags, "-o", "spin", "main.go",
-              env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")})
+        func main() { outer() }"""
+    )
+    output_of(
+        "go",
+        "build",
+        flags,
+        "-o",
+        "spin",
+        "main.go",
+        env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")},
+    )
     result = run(*STACKS, "--", "./spin")
-    assert result.share(lambda sample: sample["stack_end"] == "root" and
-                        has_chain(sample, "main.main", "main.outer", "main.hot")) > 0.9
+    assert (
+        result.share(
+            lambda sample: sample["stack_end"] == "root"
+            and has_chain(sample, "main.main", "main.outer", "main.hot")
+        )
+        > 0.9
+    )
 
 
 def build_rust(*flags):
-    Path("spin.rs").write_text("""
+    Path("spin.rs").write_text(
+        """
         #[inline(never)] fn hot<T>(item: T) { let began = std::time::Instant::now();
             while began.elapsed().as_millis() < 300 {
                 for _ in 0..100000 { unsafe { std::ptr::read_volatile(&(&item as *const T)); } } } }
-        fn main() { hot::<[u8; 32]>([0; 32]); println!() }""")
+        fn main() { hot::<[u8; 32]>([0; 32]); println!() }"""
+    )
     output_of("rustc", "-O", *flags, "spin.rs")
     return "./spin"
 
 
 def build_template():
-    Path("spin.cc").write_text("""#include <ctime>
+    Path("spin.cc").write_text(
+        """#include <ctime>
         template <class T> struct Box { __attribute__((noipa)) bool operator<(const Box &) {
-            while (clock() < 300000) for (int i = 0; i < 100000; i++) asm volatile(""); return 0; } };
-        int main() { Box<Box<int>> a, b; return (a < b) ? 1 : 0; }""")
+            while (clock() < 300000) for (int i = 0; i < 100000; i++) asm volatile("");
+            return 0; } };
+        int main() { Box<Box<int>> a, b; return (a < b) ? 1 : 0; }"""
+    )
     output_of("g++", "-O2", "spin.cc", "-o", "spin")
     return "./spin"
 
@@ -170,4 +214,6 @@ def test_bpf_programs_are_named(start, attach):
     attach("-p", workload.pid, "-e", "syscalls:sys_enter_getppid", "-o", "/dev/null")
     workload.go()
     time.sleep(0.3)
-    assert any(sample["sym"].endswith("_on_sys_enter") for sample in profiler.stop().of(dso="[bpf]"))
+    assert any(
+        sample["sym"].endswith("_on_sys_enter") for sample in profiler.stop().of(dso="[bpf]")
+    )

@@ -67,8 +67,15 @@ def test_past_the_frame_limit_a_stack_says_it_is_truncated(start, profile):
 
 
 @pytest.mark.parametrize("mode", ["fat", "fat-thread"])
-@pytest.mark.parametrize("frames,options,end", [
-    (3, [], "root"), (7, [], "root"), (12, [], "truncated"), (12, ["--stack-size", "512K"], "root")])
+@pytest.mark.parametrize(
+    "frames,options,end",
+    [
+        (3, [], "root"),
+        (7, [], "root"),
+        (12, [], "truncated"),
+        (12, ["--stack-size", "512K"], "root"),
+    ],
+)
 def test_frames_of_32_kb(start, profile, mode, frames, options, end):
     samples = in_hot(profile(start("stacks", mode, frames), *STACKS, *options))
     assert {sample["stack_end"] for sample in samples} == {end}
@@ -108,10 +115,14 @@ def test_a_realigned_frame(start, profile):
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
-@pytest.mark.parametrize("flags,options", [
-    (NO_TABLES, []),  # only .debug_frame
-    ([*NO_TABLES, "-g0", "-fno-omit-frame-pointer"], []),
-    (["-fno-omit-frame-pointer"], ["--unwind", "fp"])])
+@pytest.mark.parametrize(
+    "flags,options",
+    [
+        (NO_TABLES, []),  # only .debug_frame
+        ([*NO_TABLES, "-g0", "-fno-omit-frame-pointer"], []),
+        (["-fno-omit-frame-pointer"], ["--unwind", "fp"]),
+    ],
+)
 def test_without_eh_frame(start, profile, flags, options):
     result = profile(start(build("spinner", *flags), 0.3), *STACKS, *options)
     for sample in result.of(sym="hot"):
@@ -148,5 +159,6 @@ def test_lines_and_inlined_frames_agree_with_addr2line(start, profile, compiler)
         ours = [frame for frame in sample["stack"] if frame["ip"] == sample["ip"]]
         theirs = output_of("addr2line", "-ie", binary, sample["off"]).splitlines()
         assert [f"{frame['file']}:{frame['line']}" for frame in ours if "file" in frame] == [
-            line.split(" (")[0] for line in theirs if not line.startswith("?")]
+            line.split(" (")[0] for line in theirs if not line.startswith("?")
+        ]
         assert [frame.get("inlined", False) for frame in ours] == [True] * (len(ours) - 1) + [False]

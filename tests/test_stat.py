@@ -26,9 +26,11 @@ def test_counts_agree_with_getrusage(start, attach, cgroup, by_cgroup):
     workload.go()
     truth = workload.read()
     rows = profiler.stop().lines
-    assert counts(rows) == {"page-faults": approx(truth["faults"], rel=0.002),
-                            "cs": approx(truth["switches"], rel=0.02),
-                            "task-clock": approx(truth["cpu"] * 1e9, rel=0.05)}
+    assert counts(rows) == {
+        "page-faults": approx(truth["faults"], rel=0.002),
+        "cs": approx(truth["switches"], rel=0.02),
+        "task-clock": approx(truth["cpu"] * 1e9, rel=0.05),
+    }
     for row in rows:
         assert list(row) == ["event", "count", "raw", "time_enabled", "time_running"]
         assert row["count"] == row["raw"] and row["time_running"] == row["time_enabled"] > 0
@@ -41,8 +43,9 @@ def test_intervals_of_a_thread_that_never_leaves_its_cpu(neighbour):
 
 
 def test_by_thread_includes_threads_that_have_exited(start, profile):
-    result = profile(start("threads", "workers", 0.3), "-e", "task-clock", "--by", "thread",
-                     command="stat")
+    result = profile(
+        start("threads", "workers", 0.3), "-e", "task-clock", "--by", "thread", command="stat"
+    )
     counted = {row["tid"]: row["count"] / 1e9 for row in result.lines}
     assert len(counted) == len(result.truth) + 1 == 304
     assert sum(counted[w["tid"]] == approx(w["cpu"], rel=0.1) for w in result.truth) > 280
@@ -67,14 +70,28 @@ def test_descriptors_do_not_grow_with_threads(start):
     workload = start("threads", "crowd", 5000)
     workload.go()
     limit = 64 + 32 * os.cpu_count()
-    table = run("stat", "-p", workload.pid, "-d", 0.3, "--format", "table",
-                prefix=["prlimit", f"--nofile={limit}:{limit}"]).text
+    table = run(
+        "stat",
+        "-p",
+        workload.pid,
+        "-d",
+        0.3,
+        "--format",
+        "table",
+        prefix=["prlimit", f"--nofile={limit}:{limit}"],
+    ).text
     assert re.search(r"ms +task-clock +100.0% +[01]\.\d\d CPUs busy", table)
 
 
-@pytest.mark.parametrize("arguments,status,expected", [
-    (["-e", "off-cpu"], 2, "cannot be counted"), (["--by", "sym"], 2, "only by thread"),
-    (["--format", "svg"], 2, "use json or table"), (["-e", "syscalls:*"], 1, "the limit is 128")])
+@pytest.mark.parametrize(
+    "arguments,status,expected",
+    [
+        (["-e", "off-cpu"], 2, "cannot be counted"),
+        (["--by", "sym"], 2, "only by thread"),
+        (["--format", "svg"], 2, "use json or table"),
+        (["-e", "syscalls:*"], 1, "the limit is 128"),
+    ],
+)
 def test_what_cannot_be_counted(arguments, status, expected):
     assert expected in refusal("stat", *arguments, "--", "true", status=status)
 

@@ -24,8 +24,12 @@ def decoy():
 
 def check_spinner(result, hot="hot"):
     assert result.share(lambda sample: has_chain(sample, "outer", hot)) > 0.9
-    assert not [name for sample in result.samples for name in names(sample)
-                if name and name.startswith(("filler", "decoy"))]
+    assert not [
+        name
+        for sample in result.samples
+        for name in names(sample)
+        if name and name.startswith(("filler", "decoy"))
+    ]
 
 
 def in_container(script):
@@ -35,15 +39,22 @@ def in_container(script):
 def test_another_mount_namespace(start, profile, tmp_path):
     (tmp_path / "app").mkdir()
     shutil.copy(decoy(), tmp_path / "app/spinner")
-    result = profile(start(*in_container(
-        f"mount -t tmpfs none app; cp {build('spinner')} app; exec app/spinner 0.3")), *STACKS)
+    result = profile(
+        start(
+            *in_container(
+                f"mount -t tmpfs none app; cp {build('spinner')} app; exec app/spinner 0.3"
+            )
+        ),
+        *STACKS,
+    )
     check_spinner(result)
     assert result.of(sym="hot")[0]["dso"] == str(tmp_path / "app/spinner")
 
 
 @pytest.mark.skipif("overlay" not in Path("/proc/filesystems").read_text(), reason="no overlayfs")
 def test_short_processes_in_an_overlay():
-    script = f"""mkdir app layers; mount -t tmpfs none layers; mkdir layers/low layers/up layers/work
+    script = f"""mkdir app layers; mount -t tmpfs none layers
+        mkdir layers/low layers/up layers/work
         cp {build('spinner')} layers/low
         mount -t overlay none -o lowerdir=layers/low,upperdir=layers/up,workdir=layers/work app
         for i in $(seq 20); do app/spinner 0.02; done"""
@@ -67,7 +78,9 @@ def test_a_binary_that_is_rewritten_in_place_between_runs():
 
 
 def test_processes_that_have_exited(start, attach, cgroup):
-    script = f"echo {{}}; read go; for i in $(seq 200); do {build('spinner')} 0.02; done < /dev/null"
+    script = (
+        f"echo {{}}; read go; for i in $(seq 200); do {build('spinner')} 0.02; done < /dev/null"
+    )
     workload = start(*in_cgroup(cgroup, "sh", "-c", script))
     profiler = attach("--cgroup", cgroup)
     workload.finish()
@@ -94,15 +107,29 @@ def test_an_address_that_is_reused_after_dlclose(start, profile, plugins):
 
 
 @pytest.mark.needs("ld.lld")
-@pytest.mark.parametrize("flags", ["-pie", "-no-pie", "-static", "-static-pie", "-fuse-ld=lld",
-                                   "-fuse-ld=lld -no-pie", "-fuse-ld=gold",
-                                   "-Wl,-z,noseparate-code", "-Wl,-z,max-page-size=0x200000"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-pie",
+        "-no-pie",
+        "-static",
+        "-static-pie",
+        "-fuse-ld=lld",
+        "-fuse-ld=lld -no-pie",
+        "-fuse-ld=gold",
+        "-Wl,-z,noseparate-code",
+        "-Wl,-z,max-page-size=0x200000",
+    ],
+)
 def test_any_linkers_layout(start, profile, flags):
     binary = build("spinner", *flags.split())
     result = profile(start(binary, 0.2), *STACKS)
     check_spinner(result)
-    start_address, size = next([int(word, 16) for word in line.split()[:2]] for line in
-                               output_of("nm", "-S", binary).splitlines() if line.endswith(" hot"))
+    start_address, size = next(
+        [int(word, 16) for word in line.split()[:2]]
+        for line in output_of("nm", "-S", binary).splitlines()
+        if line.endswith(" hot")
+    )
     assert all(0 <= int(s["off"], 16) - start_address < size for s in result.of(sym="hot"))
 
 
@@ -138,11 +165,18 @@ def test_a_debug_link(start, profile, flags, directory):
 def test_a_build_id_directory_inside_the_container(start, profile):
     build_id = output_of("readelf", "-n", stripped()).split("Build ID: ")[1].split()[0]
     directory = f"/usr/lib/debug/.build-id/{build_id[:2]}"
-    result = profile(start(*in_container(
-        f"""mkdir up work; mount -t tmpfs none up; mkdir up/debug
+    result = profile(
+        start(
+            *in_container(
+                f"""mkdir up work; mount -t tmpfs none up; mkdir up/debug
         mount -t overlay none -o lowerdir=up:/usr/lib /usr/lib; mount -t tmpfs none /usr/lib/debug
         mkdir -p {directory}; cp server.debug {directory}/{build_id[2:]}.debug
-        exec ./server 0.3""")), *STACKS, "--lines")
+        exec ./server 0.3"""
+            )
+        ),
+        *STACKS,
+        "--lines",
+    )
     check_spinner(result)
     assert result.share(lambda sample: sample.get("file", "").endswith("workload.h")) > 0.8
 
@@ -177,8 +211,9 @@ def test_without_its_own_debug_file_a_function_has_no_name(start, profile, flags
 def test_a_corrupt_file_spoils_only_its_frames(start, profile, seed):
     content, chance = bytearray(build("spinner", *LIBRARY).read_bytes()), random.Random(seed)
     for _ in range(1 << seed):
-        at = chance.choice([chance.randrange(16, 800), -chance.randrange(1, 2500),
-                            chance.randrange(len(content))])
+        at = chance.choice(
+            [chance.randrange(16, 800), -chance.randrange(1, 2500), chance.randrange(len(content))]
+        )
         content[at] = chance.choice([0, 255, chance.randrange(256)])
     Path("a.so").write_bytes(content[:9000] if seed == 0 else content)
     result = profile(start("loader", "spoiled", 0.1), *STACKS, "--lines")
@@ -212,8 +247,18 @@ def test_no_network_is_used_and_a_large_binary_is_quick(cleanup):
     listener.setblocking(False)
     server = {**os.environ, "DEBUGINFOD_URLS": f"http://127.0.0.1:{listener.getsockname()[1]}"}
     began = time.monotonic()
-    result = run(*STACKS, "--lines", "--", "clang", "-O2", "-c", "-o", "out.o",
-                 Path(__file__).parent / "workloads/spinner.c", env=server)
+    result = run(
+        *STACKS,
+        "--lines",
+        "--",
+        "clang",
+        "-O2",
+        "-c",
+        "-o",
+        "out.o",
+        Path(__file__).parent / "workloads/spinner.c",
+        env=server,
+    )
     assert result.share(lambda s: any("llvm::" in (name or "") for name in names(s))) > 0.4
     assert time.monotonic() - began < 30
     with pytest.raises(BlockingIOError):

@@ -207,8 +207,14 @@ def test_every_cpu_is_covered_whatever_our_own_affinity(start, profile):
 
 
 def test_a_command_is_followed_from_exec_with_its_descendants(neighbour):
-    result = tgprof("-e", "cpu-clock,page-faults", "--", "sh", "-c",
-                    f"echo noise; {build('spinner')} 0.3; exit 7")
+    result = tgprof(
+        "-e",
+        "cpu-clock,page-faults",
+        "--",
+        "sh",
+        "-c",
+        f"echo noise; {build('spinner')} 0.3; exit 7",
+    )
     assert result.status == 7 and "noise" in result.stderr
     assert set(result.count("comm")) == {"sh", "spinner"} and not result.of(pid=neighbour.pid)
     assert seconds(result.of(event="cpu-clock", sym="hot")) == approx(0.3, rel=0.2)
@@ -227,3 +233,19 @@ def test_a_command_inherits_none_of_our_state():
     limited = ["prlimit", "--nofile=100:1000"]
     alone = run("-c", script, program="sh", prefix=limited).text
     assert run("-o", "out.json", "--", "sh", "-c", script, prefix=limited).text == alone
+
+
+def test_a_cgroups_faults_are_all_there_beside_a_faulting_neighbour(start, attach, cgroup):
+    start("faults", "flood", 1e9).go()
+    profiler = attach("--cgroup", cgroup, "-e", "page-faults")
+    inside = start(*in_cgroup(cgroup / "made/later", build("faults"), "pages", 1000))
+    joining = start("faults", "pages", 1000)
+    (cgroup / "made/later/cgroup.procs").write_text(str(joining.pid))
+    inside.finish(), joining.finish()
+    result = profiler.stop()
+    assert set(result.count("pid")) == {inside.pid, joining.pid}
+    for workload in (inside, joining):
+        first = workload.hello["start"]
+        assert {hex(first + page * 4096 + 8) for page in range(1000)} <= {
+            sample["addr"] for sample in result.of(pid=workload.pid)
+        }

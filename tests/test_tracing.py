@@ -14,15 +14,24 @@ from harness import TGPROF, Process, build, output_of, read_line
 from profiling import has_chain, names, refusal, run
 
 GETPPID = "syscalls:sys_enter_getppid"
-WITH_TRACEFS = ["unshare", "-m", "sh", "-c", "mountpoint -q /sys/kernel/tracing || "
-                'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh"]
+WITH_TRACEFS = [
+    "unshare",
+    "-m",
+    "sh",
+    "-c",
+    "mountpoint -q /sys/kernel/tracing || " 'mount -t tracefs none /sys/kernel/tracing; exec "$@"',
+    "sh",
+]
 
 
 def start_perf(cleanup, *arguments):
     """Starts perf, and waits until its events are enabled."""
     os.mkfifo("control"), os.mkfifo("answer")
-    perf = Process([*WITH_TRACEFS, "perf", *arguments, "-D", -1, "--control", "fifo:control,answer"],
-                   stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    perf = Process(
+        [*WITH_TRACEFS, "perf", *arguments, "-D", -1, "--control", "fifo:control,answer"],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
     cleanup.callback(perf.end)
     cleanup.enter_context(open("control", "r+b", buffering=0)).write(b"enable\n")
     assert read_line(cleanup.enter_context(open("answer", "r+b", buffering=0))) == b"ack\n"
@@ -68,8 +77,9 @@ def test_behind_a_stalled_reader_every_call_is_written_or_counted(start, attach)
 def test_a_loss_is_reported_at_its_gap(attach):
     calls = build("calls")
     script = f"{calls} flood 1e5; touch flooded; sleep 1; {calls} flood 7"
-    profiler = attach("-e", GETPPID, "--buffer", "1M", "--", "sh", "-c", script,
-                      stdout=subprocess.PIPE)
+    profiler = attach(
+        "-e", GETPPID, "--buffer", "1M", "--", "sh", "-c", script, stdout=subprocess.PIPE
+    )
     while not Path("flooded").exists():
         time.sleep(0.01)
     events = [line["event"] for line in profiler.finish().lines]
@@ -78,13 +88,23 @@ def test_a_loss_is_reported_at_its_gap(attach):
 
 @pytest.mark.parametrize("length", [255, 256, 4000])
 def test_system_call_arguments(start, profile, length):
-    result = profile(start("calls", "paths", length), "-e",
-                     "syscalls:sys_*_openat,syscalls:sys_enter_renameat2")
+    result = profile(
+        start("calls", "paths", length), "-e", "syscalls:sys_*_openat,syscalls:sys_enter_renameat2"
+    )
     opens = [sample["fields"] for sample in result.of(event="syscalls:sys_enter_openat")]
     assert [call["filename"] for call in opens] == [
-        '/no/such "file"\n', "x" * length, "/cold", "0x10"]
-    assert opens[0] == {"__syscall_nr": 257, "dfd": -100, "filename": opens[0]["filename"],
-                        "flags": 0, "mode": 0}
+        '/no/such "file"\n',
+        "x" * length,
+        "/cold",
+        "0x10",
+    ]
+    assert opens[0] == {
+        "__syscall_nr": 257,
+        "dfd": -100,
+        "filename": opens[0]["filename"],
+        "flags": 0,
+        "mode": 0,
+    }
     assert result.of(event="syscalls:sys_exit_openat")[0]["fields"]["ret"] == -2
     assert list(result.samples[-1]["fields"].values())[1:] == [-100, "/no/old", -5, "/no/new", 0]
 
@@ -97,34 +117,42 @@ def test_a_dynamic_string():
 
 
 def test_every_format_on_this_kernel_parses():
-    script = "cd /sys/kernel/tracing/events; grep -cP '^\\tfield:(?!.* common_|.* __\\w+_val;)' */*/format"
+    own_field = r"^\tfield:(?!.* common_|.* __\w+_val;)"
+    script = f"cd /sys/kernel/tracing/events; grep -cP '{own_field}' */*/format"
     expected = {}
     for line in output_of(*WITH_TRACEFS, "sh", "-c", script).splitlines():
         system, name, count = re.split("/format:|/", line)
         expected[f"{system}:{name}"] = int(count)
     listed = run("list", "*:*")
-    found = {line.split()[0]: line.count(",") + (": " in line)
-             for line in listed.text.splitlines() if " tracepoint" in line}
+    found = {
+        line.split()[0]: line.count(",") + (": " in line)
+        for line in listed.text.splitlines()
+        if " tracepoint" in line
+    }
     assert found == {k: count for k, count in expected.items() if not k.startswith("ftrace:")}
     assert len(found) > 500 and not listed.stderr
 
 
 # How perf script prints each tracepoint, given our fields.
 PRINTED = {
-    "sched:sched_switch": lambda f: "prev_comm={prev_comm} prev_pid={prev_pid} prev_prio={prev_prio} "
+    "sched:sched_switch": lambda f: "prev_comm={prev_comm} prev_pid={prev_pid} "
+    "prev_prio={prev_prio} "
     "prev_state={state} ==> next_comm={next_comm} next_pid={next_pid} next_prio={next_prio}".format(
-        state={0: "R", 1: "S", 2: "D", 16: "X", 32: "Z", 256: "R+"}[f["prev_state"]], **f),
+        state={0: "R", 1: "S", 2: "D", 16: "X", 32: "Z", 256: "R+"}[f["prev_state"]], **f
+    ),
     "sched:sched_process_exec": "filename={filename} pid={pid} old_pid={old_pid}",
     "signal:signal_generate": "sig={sig} errno={errno} code={code} comm={comm} pid={pid} "
     "grp={group} res={result}",
     "task:task_rename": "oldcomm={oldcomm} newcomm={newcomm} oom_score_adj={oom_score_adj}",
     "raw_syscalls:sys_exit": "NR {id} = {ret}",
     "raw_syscalls:sys_enter": lambda f: "NR {} ({})".format(
-        f["id"], ", ".join(f"{int(str(value), 0):x}" for value in f["args"])),
+        f["id"], ", ".join(f"{int(str(value), 0):x}" for value in f["args"])
+    ),
     "syscalls:sys_enter_lseek": lambda f: f"offset: {f['offset'] % 2**64:#x}, whence: 0x00000002",
     "syscalls:sys_exit_lseek": lambda f: f"{f['ret'] % 2**64:#x}",
     "sock:inet_sock_set_state": lambda f: "sport={sport} dport={dport} saddr={}".format(
-        ".".join(map(str, f["saddr"])), **f),
+        ".".join(map(str, f["saddr"])), **f
+    ),
     "timer:hrtimer_init": "hrtimer={hrtimer}",
     "timer:hrtimer_setup": "hrtimer={hrtimer}",
     "mmap_lock:mmap_lock_released": "mm={mm}",
@@ -135,9 +163,13 @@ PRINTED = {
 @pytest.mark.needs("perf")
 def test_fields_agree_with_perf_script(start, attach, cleanup):
     events = sorted(set(PRINTED) & set(run("list").text.split()))
-    workload = start("unshare", "--net", "sh", "-c", f"ip link set lo up; exec {build('calls')} varied")
+    workload = start(
+        "unshare", "--net", "sh", "-c", f"ip link set lo up; exec {build('calls')} varied"
+    )
     profiler = attach("-p", workload.pid, "-e", ",".join(events))
-    perf = start_perf(cleanup, "record", "-o", "perf.data", "-e", ",".join(events), "-p", workload.pid)
+    perf = start_perf(
+        cleanup, "record", "-o", "perf.data", "-e", ",".join(events), "-p", workload.pid
+    )
     workload.finish(), perf.communicate()
     result = profiler.finish()
     printed = output_of("perf", "script", "-i", "perf.data", "-F", "event,trace").splitlines()
@@ -160,14 +192,19 @@ def test_recent_system_calls_have_the_kernels_numbers(start, attach, cleanup):
     if not ours:
         pytest.skip("this kernel has no system call that Debian 12's headers lack")
     workload = start("calls", "recent", 451)
-    perf = start_perf(cleanup, "record", "-o", "perf.data", "-e", ",".join(ours), "-p", workload.pid)
+    perf = start_perf(
+        cleanup, "record", "-o", "perf.data", "-e", ",".join(ours), "-p", workload.pid
+    )
     workload.finish(), perf.communicate()
     assert output_of("perf", "script", "-i", "perf.data", "-F", "event").split() == [
-        event + ":" for event in ours]
+        event + ":" for event in ours
+    ]
 
 
 def test_all_system_calls_need_no_descriptor_each():
-    result = run("-e", "syscalls:*", "--", "cat", "/dev/null", prefix=["prlimit", "--nofile=100:100"])
+    result = run(
+        "-e", "syscalls:*", "--", "cat", "/dev/null", prefix=["prlimit", "--nofile=100:100"]
+    )
     assert result.of(event="syscalls:sys_enter_exit_group")
     assert "/dev/null" in [sample["fields"].get("filename") for sample in result.samples]
 
@@ -180,20 +217,25 @@ def test_tracefs_is_mounted_where_nobody_sees_it():
 
 
 def test_tracing_writes_does_not_feed_back():
-    script = f"{TGPROF} -a -d 0.5 -e syscalls:sys_enter_write > out & sleep 0.3; echo; wait; cat out"
+    script = (
+        f"{TGPROF} -a -d 0.5 -e syscalls:sys_enter_write > out & sleep 0.3; echo; wait; cat out"
+    )
     result = run("-pf", "--mount-proc", "sh", "-c", script, program="unshare")
     assert result.text.count('"event"') == result.text.count('"comm":"sh"') == 1
 
 
-@pytest.mark.parametrize("event,status,expected", [
-    ("sched:sched_swich", 2, "did you mean 'sched:sched_switch'?"),
-    ("sched:nothing*", 2, "unknown event"),
-    ("sched:sched_switch:u", 2, "takes no modifiers"),
-    ("uprobe:CALLS:probde", 1, "did you mean 'probed'"),
-    ("uprobe:/no/such:main", 1, "no such file"),
-    ("uprobe:/etc/passwd:main", 1, "not an ELF file"),
-    ("uprobe:libc:strlen", 1, "chooses an implementation"),
-])
+@pytest.mark.parametrize(
+    "event,status,expected",
+    [
+        ("sched:sched_swich", 2, "did you mean 'sched:sched_switch'?"),
+        ("sched:nothing*", 2, "unknown event"),
+        ("sched:sched_switch:u", 2, "takes no modifiers"),
+        ("uprobe:CALLS:probde", 1, "did you mean 'probed'"),
+        ("uprobe:/no/such:main", 1, "no such file"),
+        ("uprobe:/etc/passwd:main", 1, "not an ELF file"),
+        ("uprobe:libc:strlen", 1, "chooses an implementation"),
+    ],
+)
 def test_bad_names(event, status, expected):
     event = event.replace("CALLS", str(build("calls")))
     assert expected in refusal("-e", event, "--", "true", status=status)
@@ -210,15 +252,21 @@ def test_a_uprobe_gives_arguments_and_spares_other_processes(start, attach):
     assert bystander.finish() != workload.finish(), "only the target's code has the trap"
     samples = profiler.finish().samples
     assert [[int(sample["fields"][f"arg{n}"], 16) for n in range(3)] for sample in samples] == [
-        [i, 2**64 - 2, workload.hello["watched"]] for i in range(500)]
+        [i, 2**64 - 2, workload.hello["watched"]] for i in range(500)
+    ]
     assert all(names(sample)[:2] == ["probed", "call_probed"] for sample in samples)
 
 
 def test_a_uprobe_finds_its_file_in_the_targets_mounts(start, profile, tmp_path):
     Path("app").mkdir()
     shutil.copy(build("spinner"), "app/calls")
-    workload = start("unshare", "-m", "sh", "-c",
-                     f"mount -t tmpfs none app; cp {build('calls')} app; exec app/calls probes 50")
+    workload = start(
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        f"mount -t tmpfs none app; cp {build('calls')} app; exec app/calls probes 50",
+    )
     assert len(profile(workload, "-e", f"uprobe:{tmp_path}/app/calls:probed").samples) == 50
 
 

@@ -1,4 +1,4 @@
-"""Measures tgprof beside perf, and prints Markdown. `make bench ROWS="attach syscalls"` picks rows."""
+"""Measures tgprof beside perf, and prints Markdown. `make bench ROWS="a b"` picks rows."""
 
 from __future__ import annotations
 
@@ -15,10 +15,36 @@ import tempfile
 import time
 from typing import Callable, Iterator, Sequence
 
-from harness import (ROOT, TGPROF, MariaDB, Process, Workload, build, in_cgroup, mariadb, output_of,
-                     read_line, running, scratch_cgroup)
-from measure import (PERF_RECORD, ROUNDS, Cost, Tool, alternate, bpftrace, measure, median, paired,
-                     perf, ratio, run, tgprof)
+from harness import (
+    ROOT,
+    TGPROF,
+    MariaDB,
+    Process,
+    Workload,
+    build,
+    in_cgroup,
+    mariadb,
+    output_of,
+    read_line,
+    running,
+    scratch_cgroup,
+)
+from measure import (
+    PERF_RECORD,
+    ROUNDS,
+    Cost,
+    Tool,
+    alternate,
+    bpftrace,
+    measure,
+    median,
+    paired,
+    perf,
+    ratio,
+    run,
+    tgprof,
+    time_work,
+)
 
 GETPPID = "syscalls:sys_enter_getppid"
 COUNTED = ["-e", "task-clock,context-switches,page-faults"]
@@ -52,7 +78,9 @@ def started(name: str, *arguments: object) -> Iterator[Workload]:
 def added(costs: Sequence[Cost], alone: Sequence[Cost]) -> str:
     """For a count of events, the time for each. For one long piece of work, a share."""
     if median(alone, "target") < 0.01:
-        return f"{statistics.median(paired(costs, alone, 'target', lambda a, b: a - b)) * 1e9:.0f} ns"
+        return (
+            f"{statistics.median(paired(costs, alone, 'target', lambda a, b: a - b)) * 1e9:.0f} ns"
+        )
     return f"{100 * (ratio(costs, alone, 'target') - 1):.1f}%"
 
 
@@ -65,20 +93,32 @@ def compare(title: str, start: Callable[[], Workload], tools: dict[str, Tool]) -
     first = next(iter(tools))
 
     def line(label: str, own: Sequence[Cost], beside: Sequence[Cost]) -> list[object]:
-        return [label, f"{median(own, 'cpu') * 1e3:.0f} ms", f"{ratio(own, costs[first]):.1f}",
-                f"{median(own, 'peak_mb'):.0f} MB", added(own, costs["alone"]),
-                added(beside, costs["alone"]), f"{median(own, 'lost'):.0f}"]
+        return [
+            label,
+            f"{median(own, 'cpu') * 1e3:.0f} ms",
+            f"{ratio(own, costs[first]):.1f}",
+            f"{median(own, 'peak_mb'):.0f} MB",
+            added(own, costs["alone"]),
+            added(beside, costs["alone"]),
+            f"{median(own, 'lost'):.0f}",
+        ]
 
     floor = costs[f"beside {first}"]
-    table(title, "|CPU|Ratio|Peak memory|Added to target|Added to bystander|Lost",
-          [*(line(name, costs[name], costs[f"beside {name}"]) for name in tools),
-           line("floor", floor, floor)])
+    table(
+        title,
+        "|CPU|Ratio|Peak memory|Added to target|Added to bystander|Lost",
+        [
+            *(line(name, costs[name], costs[f"beside {name}"]) for name in tools),
+            line("floor", floor, floor),
+        ],
+    )
 
 
 def first_line_ms(pid: int) -> float:
     began = time.monotonic()
-    process = Process([TGPROF, "-p", pid, "-F", 999], stdout=subprocess.PIPE,
-                      stderr=subprocess.DEVNULL)
+    process = Process(
+        [TGPROF, "-p", pid, "-F", 999], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     read_line(process.stdout)
     elapsed = time.monotonic() - began
     process.end()
@@ -90,10 +130,17 @@ def race(label: str, ours: Sequence[object], theirs: Sequence[object]) -> list[o
         time.sleep(0.2)  # for the kernel to finish clearing up after the one before
         return run(command)
 
-    costs = alternate({"tgprof": lambda: after_a_pause(ours), "perf": lambda: after_a_pause(theirs)})
-    return [label, *(f"{median(each, 'wall') * 1e3:.0f} ms, {median(each, 'peak_mb'):.0f} MB"
-                     for each in costs.values()),
-            f"{ratio(costs['perf'], costs['tgprof'], 'wall'):.1f}"]
+    costs = alternate(
+        {"tgprof": lambda: after_a_pause(ours), "perf": lambda: after_a_pause(theirs)}
+    )
+    return [
+        label,
+        *(
+            f"{median(each, 'wall') * 1e3:.0f} ms, {median(each, 'peak_mb'):.0f} MB"
+            for each in costs.values()
+        ),
+        f"{ratio(costs['perf'], costs['tgprof'], 'wall'):.1f}",
+    ]
 
 
 @row
@@ -103,10 +150,20 @@ def attach() -> None:
         with started("threads", "crowd", threads) as workload:
             workload.go()
             target, limited = ["-p", workload.pid], ["prlimit", "--nofile=256:256", TGPROF]
-            lines.append(race(f"Sampling, {threads} threads", [*limited, *target, "-d", "1ms"],
-                              [*PERF_RECORD, "-e", "cpu-clock", *target, "--", "true"]))
-            lines.append(race(f"Counting, {threads} threads", [*limited, "stat", *COUNTED, *target, "-d", "1ms"],
-                              ["perf", "stat", *COUNTED, *target, "--", "true"]))
+            lines.append(
+                race(
+                    f"Sampling, {threads} threads",
+                    [*limited, *target, "-d", "1ms"],
+                    [*PERF_RECORD, "-e", "cpu-clock", *target, "--", "true"],
+                )
+            )
+            lines.append(
+                race(
+                    f"Counting, {threads} threads",
+                    [*limited, "stat", *COUNTED, *target, "-d", "1ms"],
+                    ["perf", "stat", *COUNTED, *target, "--", "true"],
+                )
+            )
             first = statistics.median(first_line_ms(workload.pid) for _ in range(ROUNDS))
             lines.append([f"First line at 999 Hz, {threads} threads", f"{first:.0f} ms", "", ""])
     table("Attaching and leaving", "|tgprof|perf|Ratio", lines)
@@ -115,9 +172,15 @@ def attach() -> None:
 @row
 def stacks() -> None:
     rate = ["-e", "cpu-clock", "-F", 4999]
-    compare("Whole stacks of 45 frames and 17 KB, at 4,999 Hz", starter("stacks", "timed", 6e9),
-            {"tgprof, folded": tgprof(*rate, "--format", "folded"), "tgprof, JSON": tgprof(*rate, "-g"),
-             "perf": perf(*rate, "--call-graph", "dwarf,18432")})
+    compare(
+        "Whole stacks of 45 frames and 17 KB, at 4,999 Hz",
+        starter("stacks", "timed", 9e9),
+        {
+            "tgprof, folded": tgprof(*rate, "--format", "folded"),
+            "tgprof, JSON": tgprof(*rate, "-g"),
+            "perf": perf(*rate, "--call-graph", "dwarf,18432"),
+        },
+    )
 
 
 def with_bpftrace(tools: dict[str, Tool], *script: str) -> dict[str, Tool]:
@@ -127,44 +190,100 @@ def with_bpftrace(tools: dict[str, Tool], *script: str) -> dict[str, Tool]:
 
 @row
 def syscalls() -> None:
-    compare("A million system calls to JSON", starter("calls", "flood", 1e6), with_bpftrace(
-        {"tgprof": tgprof("-e", GETPPID), "perf": perf("-e", GETPPID, fields=",trace")},
-        "tracepoint:" + GETPPID, "%d", "args->__syscall_nr"))
+    compare(
+        "A million system calls to JSON",
+        starter("calls", "flood", 1e6),
+        with_bpftrace(
+            {"tgprof": tgprof("-e", GETPPID), "perf": perf("-e", GETPPID, fields=",trace")},
+            "tracepoint:" + GETPPID,
+            "%d",
+            "args->__syscall_nr",
+        ),
+    )
 
 
 @row
 def faults() -> None:
-    compare("A million page faults with addresses to JSON", starter("faults", "flood", 1e6),
-            with_bpftrace({"tgprof": tgprof("-e", "page-faults"),
-                           "perf": perf("-e", "page-faults", "-c", 1, "-d", fields=",addr")},
-                          "software:page-faults:1", "%lx", "ctx->addr"))
+    compare(
+        "A million page faults with addresses to JSON",
+        starter("faults", "flood", 1e6),
+        with_bpftrace(
+            {
+                "tgprof": tgprof("-e", "page-faults"),
+                "perf": perf("-e", "page-faults", "-c", 1, "-d", fields=",addr"),
+            },
+            "software:page-faults:1",
+            "%lx",
+            "ctx->addr",
+        ),
+    )
+
+
+def beside_cgroup(*arguments: object) -> Cost:
+    cost = Cost()
+    with scratch_cgroup() as cgroup, started("faults", "flood", 5e5) as workload:
+        tool = Tool("tgprof", [TGPROF, "--cgroup", cgroup, *arguments])
+        with tool.watching(0, cost) if arguments else contextlib.nullcontext():
+            cost.target = time_work(workload)
+    return cost
+
+
+@row
+def bystanders() -> None:
+    scoped = alternate(
+        {"alone": beside_cgroup, "beside": lambda: beside_cgroup("-e", "page-faults")}
+    )
+    spin = starter("stacks", "timed", 3e9)
+    clock = alternate(
+        {"alone": lambda: measure(None, spin), "beside": lambda: measure(tgprof("-g"), spin, True)}
+    )
+    table(
+        "Bystanders",
+        "|Added",
+        [
+            [
+                "Each fault, beside --cgroup -e page-faults",
+                added(scoped["beside"], scoped["alone"]),
+            ],
+            ["A busy process, beside -g at 99 Hz", added(clock["beside"], clock["alone"])],
+        ],
+    )
 
 
 @row
 def switches() -> None:
     for threads in (10, 5000):
         command = ["taskset", "-c", 0, build("threads"), "switches", threads]
-        compare(f"Counting: each context switch among {threads} threads",
-                functools.partial(Workload, command),
-                {"tgprof": tgprof(*COUNTED, command="stat"),
-                 "perf": Tool("perf", ["perf", "stat", "-p", "PID", *COUNTED])})
+        compare(
+            f"Counting: each context switch among {threads} threads",
+            functools.partial(Workload, command),
+            {
+                "tgprof": tgprof(*COUNTED, command="stat"),
+                "perf": Tool("perf", ["perf", "stat", "-p", "PID", *COUNTED]),
+            },
+        )
 
 
 @row
 def memory() -> None:
     for pattern in ("three-to-one", "chase"):
+
         def start(pattern: str = pattern) -> Workload:
             workload = starter("memory", pattern, 1e7)()
             list(iter(workload.read, {}))
             return workload
 
-        compare(f"mem_loads on the timer: {pattern}", start,
-                {"tgprof": tgprof("-e", "mem_loads", "--mem-source", "timer")})
+        compare(
+            f"mem_loads on the timer: {pattern}",
+            start,
+            {"tgprof": tgprof("-e", "mem_loads", "--mem-source", "timer")},
+        )
 
 
 @row
 def idle() -> None:
     with started("threads", "crowd", 100) as workload:
+
         def spent(seconds: int) -> float:
             return run([TGPROF, "-p", workload.pid, "-g", "-d", seconds]).cpu
 
@@ -175,22 +294,37 @@ def idle() -> None:
 def under_sysbench(server: MariaDB, tool: Tool | None) -> Cost:
     cost = Cost()
     with tool.watching(server.pid, cost) if tool else contextlib.nullcontext():
-        printed = output_of(*server.sysbench("--threads=4", "--time=3", "run", test="oltp_read_only"))
+        printed = output_of(
+            *server.sysbench("--threads=4", "--time=3", "run", test="oltp_read_only")
+        )
     cost.target = 1 / float(re.findall(r"transactions:.*\((.*) per sec", printed)[0])
     return cost
 
 
 def on_database(server: MariaDB, title: str, tools: dict[str, Tool], rounds: int) -> None:
-    costs = alternate({name: functools.partial(under_sysbench, server, tool)
-                       for name, tool in [*tools.items(), ("alone", None)]}, rounds)
+    costs = alternate(
+        {
+            name: functools.partial(under_sysbench, server, tool)
+            for name, tool in [*tools.items(), ("alone", None)]
+        },
+        rounds,
+    )
     first, lines = costs[next(iter(tools))], []
     for name in tools:
-        changes = [100 * change for change in
-                   paired(costs[name], costs["alone"], "target", lambda a, b: b / a - 1)]
-        lines.append([name, f"{median(costs[name], 'cpu') * 1e3:.0f} ms",
-                      f"{ratio(costs[name], first):.1f}", f"{median(costs[name], 'peak_mb'):.0f} MB",
-                      f"{statistics.median(changes):+.1f}% ± {statistics.stdev(changes):.1f}",
-                      f"{median(costs[name], 'lost'):.0f}"])
+        changes = [
+            100 * change
+            for change in paired(costs[name], costs["alone"], "target", lambda a, b: b / a - 1)
+        ]
+        lines.append(
+            [
+                name,
+                f"{median(costs[name], 'cpu') * 1e3:.0f} ms",
+                f"{ratio(costs[name], first):.1f}",
+                f"{median(costs[name], 'peak_mb'):.0f} MB",
+                f"{statistics.median(changes):+.1f}% ± {statistics.stdev(changes):.1f}",
+                f"{median(costs[name], 'lost'):.0f}",
+            ]
+        )
     table(title, "|CPU|Ratio|Peak memory|Throughput|Lost", lines)
 
 
@@ -199,18 +333,40 @@ def database() -> None:
     rate = ["-e", "cpu-clock", "-F", 999]
     with mariadb() as server:
         under_sysbench(server, None)
-        on_database(server, "MariaDB, whole stacks at 999 Hz for 3 s", {
-            "tgprof, folded": tgprof(*rate, "--format", "folded"), "tgprof, JSON": tgprof(*rate, "-g"),
-            "perf": perf(*rate, "--call-graph", "dwarf,65528")}, ROUNDS)
-        on_database(server, "MariaDB at the default rates", {
-            "tgprof -g": tgprof("-g"), "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
-            "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded")}, 2 * ROUNDS)
+        on_database(
+            server,
+            "MariaDB, whole stacks at 999 Hz for 3 s",
+            {
+                "tgprof, folded": tgprof(*rate, "--format", "folded"),
+                "tgprof, JSON": tgprof(*rate, "-g"),
+                "perf": perf(*rate, "--call-graph", "dwarf,65528"),
+            },
+            ROUNDS,
+        )
+        on_database(
+            server,
+            "MariaDB at the default rates",
+            {
+                "tgprof -g": tgprof("-g"),
+                "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
+                "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded"),
+            },
+            2 * ROUNDS,
+        )
 
 
 def record_both(seconds: float, *stacks: str) -> None:
     """Leaves kept.json and kept.data, each with 50,000 samples a second of the same workload."""
-    command = ["-e", "cpu-clock", "-c", 20000, "--",
-               build("stacks", "-fno-omit-frame-pointer"), "paths", seconds]
+    command = [
+        "-e",
+        "cpu-clock",
+        "-c",
+        20000,
+        "--",
+        build("stacks", "-fno-omit-frame-pointer"),
+        "paths",
+        seconds,
+    ]
     run([TGPROF, "-o", "kept.json", *(["--unwind", "fp"] if stacks else []), *command])
     run([*PERF_RECORD, "-o", "kept.data", *stacks, *command])
 
@@ -222,13 +378,23 @@ def report() -> None:
         for samples in (10_000, 100_000, 1_000_000):
             record_both(samples / 50_000, *stacks)
             label = f"{samples:,} samples{' with stacks' if stacks else ''}"
-            lines.append(race(label, [TGPROF, "report", "kept.json", "--format", "table"],
-                              ["perf", "report", "-i", "kept.data", "--stdio", "-g", "none"]))
+            lines.append(
+                race(
+                    label,
+                    [TGPROF, "report", "kept.json", "--format", "table"],
+                    ["perf", "report", "-i", "kept.data", "--stdio", "-g", "none"],
+                )
+            )
     table("Reports as a table", "|tgprof|perf|Ratio", lines)
-    costs = {name: run([TGPROF, "report", "kept.json", "--format", name, "-o", "/dev/null"])
-             for name in ("folded", "svg", "html", "pprof", "perf", "text", "json")}
-    table("Each format, from a million samples with stacks", "|Time|Peak memory",
-          [[name, f"{cost.wall:.1f} s", f"{cost.peak_mb:.0f} MB"] for name, cost in costs.items()])
+    costs = {
+        name: run([TGPROF, "report", "kept.json", "--format", name, "-o", "/dev/null"])
+        for name in ("folded", "svg", "html", "pprof", "perf", "text", "json")
+    }
+    table(
+        "Each format, from a million samples with stacks",
+        "|Time|Peak memory",
+        [[name, f"{cost.wall:.1f} s", f"{cost.peak_mb:.0f} MB"] for name, cost in costs.items()],
+    )
 
 
 def own_cost(label: str, arguments: Sequence[object], work: Sequence[object]) -> list[object]:
@@ -237,7 +403,13 @@ def own_cost(label: str, arguments: Sequence[object], work: Sequence[object]) ->
     with scratch_cgroup() as cgroup:
         with Tool("tgprof", [TGPROF, "--cgroup", cgroup, *arguments]).watching(0, cost):
             work_cpu = run(in_cgroup(cgroup, *work)).cpu
-    return [label, f"{work_cpu:.1f} s", f"{cost.cpu * 1e3:.0f} ms", f"{cost.peak_mb:.0f} MB", cost.lost]
+    return [
+        label,
+        f"{work_cpu:.1f} s",
+        f"{cost.cpu * 1e3:.0f} ms",
+        f"{cost.peak_mb:.0f} MB",
+        cost.lost,
+    ]
 
 
 @row
@@ -245,19 +417,29 @@ def wide() -> None:
     graph = ["-F", 999, "--format", "svg"]
     make = ["make", "-BC", ROOT, "-j2", f"BUILD={os.getcwd()}/../build", "CFLAGS=-O1"]
     clang = ["clang", "-O2", "-c", "-D_GNU_SOURCE", *(ROOT / "tests/workloads").glob("*.c")]
-    lines = [own_cost("A parallel build, to SVG", graph, make),
-             own_cost("The same, every system call to JSON", ["-e", "syscalls:*"], make),
-             own_cost("clang, to SVG", graph, clang),
-             own_cost("The same with --lines", [*graph, "--lines"], clang)]
+    lines = [
+        own_cost("A parallel build, to SVG", graph, make),
+        own_cost("The same, every system call to JSON", ["-e", "syscalls:*"], make),
+        own_cost("clang, to SVG", graph, clang),
+        own_cost("The same with --lines", [*graph, "--lines"], clang),
+    ]
     for count in (100, 1000):
         spinners = f"for i in $(seq {count}); do {build('spinner')} 0.005 & done; wait"
         lines.append(own_cost(f"{count} processes at once", graph, ["sh", "-c", spinners]))
-        with scratch_cgroup() as cgroup, running(in_cgroup(
-                cgroup, "sh", "-c", f"for i in $(seq {count}); do sleep 600 & done; wait")):
+        with scratch_cgroup() as cgroup, running(
+            in_cgroup(cgroup, "sh", "-c", f"for i in $(seq {count}); do sleep 600 & done; wait")
+        ):
             time.sleep(2)
             cost = run([TGPROF, "--cgroup", cgroup, "-d", "1ms"])
-        lines.append([f"Attaching to {count} processes", "", f"{cost.cpu * 1e3:.0f} ms",
-                      f"{cost.peak_mb:.0f} MB", cost.lost])
+        lines.append(
+            [
+                f"Attaching to {count} processes",
+                "",
+                f"{cost.cpu * 1e3:.0f} ms",
+                f"{cost.peak_mb:.0f} MB",
+                cost.lost,
+            ]
+        )
     table("Other work, at 999 Hz", "|CPU of the work|CPU of tgprof|Peak memory|Lost", lines)
 
 

@@ -22,9 +22,11 @@ MAY_USE = {
 
 def violations(path: Path) -> list[str]:
     part, text = path.parts[1], path.read_text()
-    found = [f"{path}: {part}/ may not include {used}/"
-             for used in re.findall(r'^#include "(\w+)/', text, re.M)
-             if used not in [part, *MAY_USE[part].split()]]
+    found = [
+        f"{path}: {part}/ may not include {used}/"
+        for used in re.findall(r'^#include "(\w+)/', text, re.M)
+        if used not in [part, *MAY_USE[part].split()]
+    ]
     if part != "capture" and re.search(r"#include <bpf/|SYS_perf_event_open", text):
         found.append(f"{path}: only capture/ may use libbpf or open perf events")
     return found

@@ -20,8 +20,17 @@ from libraries import copy_libraries
 
 CACHE = BUILD / "guests"
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
-ARM64_PACKAGES = ["libbpf-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "liblzma-dev",
-                  "libncurses-dev", "libpfm4-dev", "libtraceevent-dev", "zlib1g-dev"]
+ARM64_PACKAGES = [
+    "libbpf-dev",
+    "libdw-dev",
+    "libelf-dev",
+    "libiberty-dev",
+    "liblzma-dev",
+    "libncurses-dev",
+    "libpfm4-dev",
+    "libtraceevent-dev",
+    "zlib1g-dev",
+]
 WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]
 MODULE = "brd"
 
@@ -36,8 +45,15 @@ poweroff -f
 """
 
 TWO_NODES = ["-smp", "2,sockets=2"] + [
-    word for node in (0, 1) for word in ("-object", f"memory-backend-ram,id=m{node},size=384M",
-                                         "-numa", f"node,nodeid={node},cpus={node},memdev=m{node}")]
+    word
+    for node in (0, 1)
+    for word in (
+        "-object",
+        f"memory-backend-ram,id=m{node},size=384M",
+        "-numa",
+        f"node,nodeid={node},cpus={node},memdev=m{node}",
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -48,9 +64,14 @@ class Guest:
     def apt(self, program: str, *arguments: object, cwd: Path | None = None) -> str:
         """Runs with a private state, in which nothing is installed."""
         state = CACHE / self.architecture
-        options = [f"-oAPT::Architecture={self.architecture}", f"-oDir::Cache={state}/cache",
-                   f"-oAPT::Architectures={self.architecture}", "-oAPT::Sandbox::User=root",
-                   f"-oDir::State::Lists={state}/lists", f"-oDir::State::status={state}/status"]
+        options = [
+            f"-oAPT::Architecture={self.architecture}",
+            f"-oDir::Cache={state}/cache",
+            f"-oAPT::Architectures={self.architecture}",
+            "-oAPT::Sandbox::User=root",
+            f"-oDir::State::Lists={state}/lists",
+            f"-oDir::State::status={state}/status",
+        ]
         if not list(state.glob("lists/*Packages*")):
             for directory in ("lists/partial", "cache/archives/partial"):
                 (state / directory).mkdir(parents=True, exist_ok=True)
@@ -62,8 +83,16 @@ class Guest:
         directory = CACHE / self.architecture / name
         if not directory.exists():
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                verb = ["install", "-dy", "--no-install-recommends",
-                        f"-oDir::Cache::Archives={scratch}"] if with_dependencies else ["download"]
+                verb = (
+                    [
+                        "install",
+                        "-dy",
+                        "--no-install-recommends",
+                        f"-oDir::Cache::Archives={scratch}",
+                    ]
+                    if with_dependencies
+                    else ["download"]
+                )
                 self.apt("apt-get", *verb, *packages, cwd=Path(scratch))
                 for package in Path(scratch).glob("*.deb"):
                     output_of("dpkg", "-x", package, f"{scratch}/files")
@@ -73,8 +102,10 @@ class Guest:
     def kernel(self) -> Path:
         pattern = rf"^linux-image-{re.escape(self.series)}\..*-cloud-{self.architecture}$"
         names = self.apt("apt-cache", "search", "--names-only", pattern).splitlines()
-        newest = max((line.split()[0] for line in names),
-                     key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+        newest = max(
+            (line.split()[0] for line in names),
+            key=lambda name: [int(number) for number in re.findall(r"\d+", name)],
+        )
         return self.unpack(newest, [newest])
 
     def cross_build(self) -> tuple[Path, Path]:
@@ -84,9 +115,14 @@ class Guest:
                 if not target.is_relative_to(sysroot):
                     link.unlink()
                     link.symlink_to(sysroot / target.relative_to("/"))
-        output_of("make", f"-j{os.cpu_count()}", f"BUILD={CACHE}/arm64/build",
-                  f"CC={CROSS_COMPILER} --sysroot={sysroot}", cwd=ROOT,
-                  env={"PATH": os.environ["PATH"]})
+        output_of(
+            "make",
+            f"-j{os.cpu_count()}",
+            f"BUILD={CACHE}/arm64/build",
+            f"CC={CROSS_COMPILER} --sysroot={sysroot}",
+            cwd=ROOT,
+            env={"PATH": os.environ["PATH"]},
+        )
         return CACHE / "arm64/build/tgprof", sysroot
 
     def fill_root(self, root: Path) -> None:
@@ -98,8 +134,9 @@ class Guest:
         (root / "lib64").symlink_to("lib")
         for program in programs:
             copy_libraries(Path(shutil.copy(program, root / "bin")), sysroot, root / "lib")
-        shutil.copy(next(self.unpack("busybox", ["busybox-static"]).rglob("bin/busybox")),
-                    root / "bin")
+        shutil.copy(
+            next(self.unpack("busybox", ["busybox-static"]).rglob("bin/busybox")), root / "bin"
+        )
         for module in self.kernel().rglob(f"{MODULE}.ko*"):
             opened = lzma.open(module) if module.suffix == ".xz" else module.open("rb")
             with opened as content:
@@ -118,14 +155,32 @@ class Guest:
         with tempfile.TemporaryDirectory() as root, tempfile.NamedTemporaryFile() as initrd:
             self.fill_root(Path(root))
             Path(root, "script").write_text(script)
-            subprocess.run("find . | cpio -o -H newc --quiet", shell=True, cwd=root, stdout=initrd,
-                           check=True)
+            subprocess.run(
+                "find . | cpio -o -H newc --quiet", shell=True, cwd=root, stdout=initrd, check=True
+            )
             printed = output_of(
-                *machine, "-accel", "tcg", "-m", "768", "-nic", "none", "-nodefaults", "-no-reboot",
-                "-display", "none", "-serial", "stdio", "-initrd", initrd.name,
-                "-kernel", next(self.kernel().glob("boot/vmlinuz-*")),
-                "-append", f"console={console} quiet panic=-1",
-                stdin=subprocess.DEVNULL, timeout=200)
+                *machine,
+                "-accel",
+                "tcg",
+                "-m",
+                "768",
+                "-nic",
+                "none",
+                "-nodefaults",
+                "-no-reboot",
+                "-display",
+                "none",
+                "-serial",
+                "stdio",
+                "-initrd",
+                initrd.name,
+                "-kernel",
+                next(self.kernel().glob("boot/vmlinuz-*")),
+                "-append",
+                f"console={console} quiet panic=-1",
+                stdin=subprocess.DEVNULL,
+                timeout=200,
+            )
         found = re.search(r"BEGIN\n(.*)END\n", printed, re.S)
         assert found, f"the guest did not finish:\n{printed}"
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(found[1]))) as archive:

@@ -34,8 +34,15 @@ def build(name: str, *flags: str, compiler: str = "gcc") -> Path:
     binary = BUILD / "workloads" / key / name
     if not binary.exists():
         binary.parent.mkdir(parents=True, exist_ok=True)
-        command = [compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE",
-                   *flags]
+        command = [
+            compiler,
+            "-O2",
+            "-g",
+            "-fomit-frame-pointer",
+            "-pthread",
+            "-D_GNU_SOURCE",
+            *flags,
+        ]
         subprocess.run(words([*command, source, "-o", binary]), check=True)
     return binary
 
@@ -148,8 +155,15 @@ class MariaDB:
         return ["mariadb", "--no-defaults", "-S", self.socket, "-Ne", sql]
 
     def sysbench(self, *arguments: object, test: str = "oltp_read_write") -> list[object]:
-        return ["sysbench", test, f"--mysql-socket={self.socket}", "--mysql-user=root",
-                "--tables=4", "--table-size=50000", *arguments]
+        return [
+            "sysbench",
+            test,
+            f"--mysql-socket={self.socket}",
+            "--mysql-user=root",
+            "--tables=4",
+            "--table-size=50000",
+            *arguments,
+        ]
 
     @contextlib.contextmanager
     def under_load(self) -> Iterator[None]:
@@ -165,9 +179,14 @@ def mariadb(cgroup: Path | None = None) -> Iterator[MariaDB]:
         directory = Path(name)
         common = ["--no-defaults", f"--datadir={directory}/data", "--user=root"]
         output_of("mariadb-install-db", *common, "--skip-test-db")
-        command = [shutil.which("mariadbd") or "/usr/sbin/mariadbd", *common, "--skip-networking",
-                   f"--socket={directory}/socket", "--innodb-buffer-pool-size=256M",
-                   "--innodb-flush-log-at-trx-commit=0"]
+        command = [
+            shutil.which("mariadbd") or "/usr/sbin/mariadbd",
+            *common,
+            "--skip-networking",
+            f"--socket={directory}/socket",
+            "--innodb-buffer-pool-size=256M",
+            "--innodb-flush-log-at-trx-commit=0",
+        ]
         with running(in_cgroup(cgroup, *command)) as process:
             server = MariaDB(directory, process.pid)
             wait_until(server.socket.exists, "MariaDB's socket")

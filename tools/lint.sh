@@ -10,12 +10,15 @@ c_files() {
 c_files '*.[ch]' | xargs clang-format --dry-run -Werror
 flake8 tests tools
 mypy --strict --cache-dir=/dev/null tools/*.py
-shellcheck .ci/run tools/*.sh
+shellcheck .ci/run tools/*.sh tools/completions/*.bash tests/guest/*.sh
 python3 tools/check_includes.py
 
 # shellcheck disable=SC2086 # lists of flags
 {
 	clang-tidy --quiet bpf/tgprof.bpf.c -- $BPF_FLAGS
-	c_files '*.c' | grep -v '^bpf/' |
-		xargs -P "$(nproc)" -I FILE clang-tidy --quiet FILE -- $SOURCE_FLAGS -fno-caret-diagnostics
+	c_files '*_aarch64.c' |
+		xargs -I FILE clang-tidy --quiet FILE -- $SOURCE_FLAGS --target=aarch64-linux-gnu
+	c_files '*.c' | grep -v -e '^bpf/' -e '_aarch64.c$' |
+		xargs -P "$(getconf _NPROCESSORS_ONLN)" -I FILE \
+			clang-tidy --quiet FILE -- $SOURCE_FLAGS -fno-caret-diagnostics
 }

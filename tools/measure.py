@@ -35,8 +35,12 @@ class Measured(Process):
 
     def __init__(self, command: Command, output: IO[bytes]) -> None:
         self.began = time.monotonic()
-        super().__init__(["/usr/bin/time", "-f", "\npeak %M", *command], stdin=subprocess.DEVNULL,
-                         stdout=output, stderr=subprocess.PIPE)
+        super().__init__(
+            ["/usr/bin/time", "-f", "\npeak %M", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+        )
 
     def reap(self, cost: Cost) -> None:
         assert self.stderr
@@ -51,7 +55,7 @@ class Measured(Process):
 
 
 def warm_memory() -> None:
-    """A guest may hand free memory back to its host, which makes new page cache ten times dearer."""
+    """A guest may return free memory to its host, which makes new pages ten times dearer."""
     with mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE):
         pass
 
@@ -117,17 +121,40 @@ PERF_RECORD = ["perf", "record", "-B", "-N", "--no-bpf-event", "-o", "perf.data"
 
 
 def perf(*arguments: object, fields: str = "") -> Tool:
-    script = ["perf", "script", "-i", "perf.data", "--no-inline", "--max-stack", 1024, "-F",
-              "comm,pid,tid,cpu,time,period,event,ip,sym,dso" + fields]
+    script = [
+        "perf",
+        "script",
+        "-i",
+        "perf.data",
+        "--no-inline",
+        "--max-stack",
+        1024,
+        "-F",
+        "comm,pid,tid,cpu,time,period,event,ip,sym,dso" + fields,
+    ]
     record = [*PERF_RECORD, "-m", "16M", "--sample-cpu", "--period", "-p", "PID", *arguments]
     return Tool("perf", record, script)
 
 
 def bpftrace(probe: str, text: str, values: str) -> Tool:
-    script = (f'{probe} /pid == PID/ '
-              f'{{ printf("%lu %d %d %s %d {text}\\n", nsecs, pid, tid, comm, cpu, {values}) }}')
-    return Tool("bpftrace", ["env", "BPFTRACE_PERF_RB_PAGES=4096", "bpftrace", "-B", "full",
-                             "-f", "json", "-e", script])
+    script = (
+        f"{probe} /pid == PID/ "
+        f'{{ printf("%lu %d %d %s %d {text}\\n", nsecs, pid, tid, comm, cpu, {values}) }}'
+    )
+    return Tool(
+        "bpftrace",
+        [
+            "env",
+            "BPFTRACE_PERF_RB_PAGES=4096",
+            "bpftrace",
+            "-B",
+            "full",
+            "-f",
+            "json",
+            "-e",
+            script,
+        ],
+    )
 
 
 def time_work(workload: Workload) -> float:
@@ -151,7 +178,9 @@ def measure(tool: Tool | None, start: Callable[[], Workload], as_floor: bool = F
     return cost
 
 
-def alternate(contenders: dict[str, Callable[[], Cost]], rounds: int = ROUNDS) -> dict[str, list[Cost]]:
+def alternate(
+    contenders: dict[str, Callable[[], Cost]], rounds: int = ROUNDS
+) -> dict[str, list[Cost]]:
     """Each round starts with another contender, so that drift favours none."""
     names = list(contenders)
     costs: dict[str, list[Cost]] = {name: [] for name in names}
@@ -166,8 +195,9 @@ def median(costs: Sequence[Cost], key: str) -> float:
     return float(statistics.median(getattr(cost, key) for cost in costs))
 
 
-def paired(left: Sequence[Cost], right: Sequence[Cost], key: str,
-           combine: Callable[[float, float], float]) -> list[float]:
+def paired(
+    left: Sequence[Cost], right: Sequence[Cost], key: str, combine: Callable[[float, float], float]
+) -> list[float]:
     return [combine(getattr(a, key), getattr(b, key)) for a, b in zip(left, right)]
 
 

@@ -5,9 +5,11 @@ cd "$(dirname "$0")/.."
 
 BUILD_PACKAGES="make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev
 libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev"
-TEST_PACKAGES="libcmocka-dev python3-pytest jq g++ lld binutils elfutils locales procps iproute2
-util-linux golang-go mariadb-server sysbench postgresql"
-CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck git"
+TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld binutils elfutils
+locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
+busybox-static libdevel-nytprof-perl"
+CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck cpio qemu-system-x86 qemu-system-arm
+gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time"
 
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo --preserve-env=CI "$@"; fi
@@ -42,19 +44,19 @@ if is_ubuntu; then
 	BUILD_PACKAGES="$BUILD_PACKAGES linux-tools-generic"
 else
 	BUILD_PACKAGES="$BUILD_PACKAGES bpftool"
-	TEST_PACKAGES="$TEST_PACKAGES linux-perf"
+	TEST_PACKAGES="$TEST_PACKAGES linux-perf chromium chromium-driver python3-selenium"
 fi
 
 # shellcheck disable=SC2086 # lists of words
 case "${1:-}" in
 demo)
 	install_missing $BUILD_PACKAGES
-	make -j"$(nproc)" demo
+	make -j"$(getconf _NPROCESSORS_ONLN)" demo
 	as_root build/tgprof -F 19 -- build/demo
 	;;
 test)
 	install_missing $BUILD_PACKAGES $TEST_PACKAGES
-	make -j"$(nproc)" all build/unit-tests
+	make -j"$(getconf _NPROCESSORS_ONLN)" all build/unit-tests
 	as_root make test
 	;;
 ci)

@@ -25,7 +25,8 @@ static inline void buffer_commit(struct buffer *buffer, const char *end)
 
 static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
 {
-	memcpy(buffer_reserve(buffer, length), bytes, length);
+	if (length)
+		memcpy(buffer_reserve(buffer, length), bytes, length);
 	buffer->length += length;
 }
 

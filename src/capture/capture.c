@@ -85,7 +85,7 @@ static int load(struct capture *capture, const struct capture_options *options,
 				       budget->wake_bytes };
 
 	capture->sources = (struct sources){ capture->events, &capture->program, cpu_count,
-					     budget->sideband_size };
+					     budget->sideband_size, options->only_cgroup_fd };
 	sources_init(&capture->sources);
 	return program_load(&capture->program, &options->program, &sizes, capture->events);
 }

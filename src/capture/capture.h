@@ -18,8 +18,9 @@ struct capture_handlers {
 
 struct capture_options {
 	struct program_options program;
-	u64 ring_size;	       /* 0 to choose */
-	u64 other_descriptors; /* that the caller holds */
+	u64 ring_size;		   /* 0 to choose */
+	const int *only_cgroup_fd; /* NULL unless the target is one cgroup */
+	u64 other_descriptors;	   /* that the caller holds */
 };
 
 /* What an event has lost to full rings. */

@@ -7,12 +7,22 @@
 #include "base/log.h"
 #include "capture/privilege.h"
 
+/* The attributes are passed by value, since the kernel may write to them. */
+static int open_with_flags(struct perf_event_attr attr, int target, int cpu, int leader_fd,
+			   u64 flags)
+{
+	return (int)syscall(SYS_perf_event_open, &attr, target, cpu, leader_fd,
+			    PERF_FLAG_FD_CLOEXEC | flags);
+}
+
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd)
 {
-	/* The kernel may write to it. */
-	struct perf_event_attr copy = *attr;
+	return open_with_flags(*attr, pid, cpu, leader_fd, 0);
+}
 
-	return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+int perf_open_in_cgroup(const struct perf_event_attr *attr, int cgroup_fd, int cpu)
+{
+	return open_with_flags(*attr, cgroup_fd, cpu, -1, PERF_FLAG_PID_CGROUP);
 }
 
 bool perf_can_open(const struct event *event)

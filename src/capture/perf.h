@@ -3,8 +3,9 @@
 
 #include "event/event.h"
 
-/* Returns the descriptor, or -1 with errno set. */
+/* Both return the descriptor, or -1 with errno set. */
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd);
+int perf_open_in_cgroup(const struct perf_event_attr *attr, int cgroup_fd, int cpu);
 
 /* Whether this machine accepts the event. Without privileges it answers for user mode only. */
 bool perf_can_open(const struct event *event);

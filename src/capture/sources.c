@@ -92,6 +92,24 @@ static int attach_program(const struct sources *sources, struct source *source, 
 				  0;
 }
 
+/*
+ * Faults that are scoped to the target's cgroup cost other processes next to nothing. Clocks are
+ * not scoped: the target would then pay to stop and start a timer at each of its context switches.
+ */
+static int open_scoped(const struct sources *sources, const struct opening *opening, u32 cpu)
+{
+	const struct event_list *list = sources->events;
+	const struct event *event = &list->events.items[opening->event];
+	bool is_in_group =
+		event->group != opening->event ||
+		(opening->event + 1 < list->events.count && event[1].group == event->group);
+
+	if (!sources->only_cgroup_fd || event->kind != EVENT_SOFTWARE || !event->has_address ||
+	    is_in_group || list->options.counting)
+		return -1;
+	return perf_open_in_cgroup(&opening->attr, *sources->only_cgroup_fd, (int)cpu);
+}
+
 /* Returns 1 if the CPU has gone offline. */
 static int open_one(struct sources *sources, const struct opening *opening, u32 cpu)
 {
@@ -102,7 +120,8 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 
-	int fd = perf_open(&attr, -1, (int)cpu, leader), error = errno;
+	int scoped = open_scoped(sources, opening, cpu);
+	int fd = scoped >= 0 ? scoped : perf_open(&attr, -1, (int)cpu, leader), error = errno;
 	struct cpus online;
 
 	if (fd < 0 && error == ENODEV && !cpus_read(&online, "online") && !cpus_has(&online, cpu))

@@ -32,7 +32,8 @@ struct sources {
 	const struct event_list *events;
 	const struct program *program;
 	u32 cpu_count;
-	u64 sideband_size; /* 0 for none */
+	u64 sideband_size;	   /* 0 for none */
+	const int *only_cgroup_fd; /* NULL unless the target is one cgroup */
 
 	struct cpu_sources *by_cpu;
 	struct source_list global;
@@ -42,7 +43,7 @@ struct sources {
 /* The kernel's own count and times, which are those of the whole CPU. */
 bool source_read(const struct source *source, struct count *reading);
 
-/* Set the first four members in a zeroed struct first. */
+/* Set the first five members in a zeroed struct first. */
 void sources_init(struct sources *sources);
 void sources_deinit(struct sources *sources);
 

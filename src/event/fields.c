@@ -4,7 +4,7 @@
 
 static u64 read_number(const u8 *bytes, size_t size, enum field_type type)
 {
-	u32 unused_bits = 64 - 8 * size;
+	u32 unused_bits = (64 - 8 * size) % 64;
 	u64 value = 0;
 
 	/* Constant sizes keep these copies inline. */

@@ -24,8 +24,9 @@ char scan_peek_slowly(struct scanner *scanner);
 
 static inline char scan_peek(struct scanner *scanner)
 {
-	return (u8)*scanner->at > ' ' && !scanner->problem ? *scanner->at :
-							     scan_peek_slowly(scanner);
+	if ((u8)*scanner->at > ' ' && !scanner->problem)
+		return *scanner->at;
+	return scan_peek_slowly(scanner);
 }
 
 /*

@@ -258,7 +258,7 @@ static void print_next_runs(struct format_context *context, u32 top)
 	grid_add_cell(&grid, "FUNCTION");
 	add_key_headings(&grid, &profile->by);
 	grid_end_row(&grid);
-	for (size_t i = 0, shown = shown_count(context, &rows); i < shown; i++) {
+	for (size_t i = 0, shown = shown_count(context, &rows); rows.all.items && i < shown; i++) {
 		u32 row = rows.all.items[i].node, function = row;
 
 		while (nodes[function].parent != top)

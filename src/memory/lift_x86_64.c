@@ -207,6 +207,31 @@ static void lift_shift(struct lifter *lifter, enum operation operation, bool is_
 	write_operand(lifter, 0, result);
 }
 
+static bool lift_if_shift(struct lifter *lifter)
+{
+	static const struct {
+		ZydisMnemonic plain, bmi;
+		enum operation operation;
+		bool rotates;
+	} shifts[] = {
+		{ ZYDIS_MNEMONIC_SHL, ZYDIS_MNEMONIC_SHLX, OP_SHIFT_LEFT },
+		{ ZYDIS_MNEMONIC_SHR, ZYDIS_MNEMONIC_SHRX, OP_SHIFT_RIGHT },
+		{ ZYDIS_MNEMONIC_SAR, ZYDIS_MNEMONIC_SARX, OP_SHIFT_SIGNED },
+		{ ZYDIS_MNEMONIC_ROL, ZYDIS_MNEMONIC_INVALID, OP_SHIFT_LEFT, true },
+		{ ZYDIS_MNEMONIC_ROR, ZYDIS_MNEMONIC_RORX, OP_SHIFT_RIGHT, true },
+	};
+	ZydisMnemonic mnemonic = lifter->instruction->decoded.mnemonic;
+
+	for (size_t i = 0; i < ARRAY_SIZE(shifts); i++) {
+		if (mnemonic == shifts[i].plain || mnemonic == shifts[i].bmi) {
+			lift_shift(lifter, shifts[i].operation, mnemonic == shifts[i].bmi,
+				   shifts[i].rotates);
+			return true;
+		}
+	}
+	return false;
+}
+
 /* Division is followed only where compilers leave the dividend's upper half zero. */
 static bool lift_wide(struct lifter *lifter, bool is_division)
 {
@@ -286,24 +311,6 @@ static bool lift_computation(struct lifter *lifter, u8 *flags)
 				     constant(lifter, mnemonic == ZYDIS_MNEMONIC_NEG ? 0 : -1),
 				     read_operand(lifter, 0)));
 		break;
-	case ZYDIS_MNEMONIC_SHL:
-	case ZYDIS_MNEMONIC_SHLX:
-	case ZYDIS_MNEMONIC_ROL:
-		lift_shift(lifter, OP_SHIFT_LEFT, mnemonic == ZYDIS_MNEMONIC_SHLX,
-			   mnemonic == ZYDIS_MNEMONIC_ROL);
-		break;
-	case ZYDIS_MNEMONIC_SHR:
-	case ZYDIS_MNEMONIC_SHRX:
-		lift_shift(lifter, OP_SHIFT_RIGHT, mnemonic == ZYDIS_MNEMONIC_SHRX, false);
-		break;
-	case ZYDIS_MNEMONIC_ROR:
-	case ZYDIS_MNEMONIC_RORX:
-		lift_shift(lifter, OP_SHIFT_RIGHT, mnemonic == ZYDIS_MNEMONIC_RORX, true);
-		break;
-	case ZYDIS_MNEMONIC_SAR:
-	case ZYDIS_MNEMONIC_SARX:
-		lift_shift(lifter, OP_SHIFT_SIGNED, mnemonic == ZYDIS_MNEMONIC_SARX, false);
-		break;
 	case ZYDIS_MNEMONIC_MUL:
 	case ZYDIS_MNEMONIC_DIV:
 		return lift_wide(lifter, mnemonic == ZYDIS_MNEMONIC_DIV);
@@ -315,7 +322,7 @@ static bool lift_computation(struct lifter *lifter, u8 *flags)
 				     read_operand(lifter, visible - 1)));
 		break;
 	default:
-		return false;
+		return lift_if_shift(lifter);
 	}
 	return true;
 }

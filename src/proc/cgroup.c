@@ -74,7 +74,7 @@ int cgroup_open(struct cgroup *cgroup, const char *directory)
 	struct statfs filesystem;
 	struct stat status;
 
-	*cgroup = (struct cgroup){ .fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC) };
+	*cgroup = (struct cgroup){ .fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
 	if (cgroup->fd < 0 || fstatfs(cgroup->fd, &filesystem) || fstat(cgroup->fd, &status) ||
 	    !(cgroup->directory = realpath(directory, NULL)))
 		return refuse(directory, strerror(errno));

@@ -52,6 +52,7 @@ static struct capture_options capture_options_for(const struct target *target,
 		target->mode == FILTER_CGROUPS || target->mode == FILTER_ALL;
 	array_for_each(cgroup, &target->cgroups)
 		options.program.cgroup_ids[options.program.cgroup_count++] = cgroup->id;
+	options.only_cgroup_fd = target->cgroups.count == 1 ? &target->cgroups.items[0].fd : NULL;
 	options.other_descriptors = 2 * target->tasks.count + target->cgroups.count;
 	return options;
 }

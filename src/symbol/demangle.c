@@ -4,8 +4,9 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
+/* libiberty's header also declares xstrndup(), as base/alloc.h does. */
 #undef ARRAY_SIZE
-#include "base/alloc.h"
+#include "base/util.h"
 
 #define MAX_NAME 8192
 

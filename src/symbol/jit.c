@@ -57,7 +57,7 @@ void jit_map_destroy(void *pointer)
 	free(map);
 }
 
-void jit_map_add_line(struct jit_map *map, const char *line)
+static void add_line(struct jit_map *map, const char *line)
 {
 	char *next;
 	u64 start = strtoull(line, &next, 16), size = *next == ' ' ? strtoull(next, &next, 16) : 0;
@@ -94,7 +94,7 @@ static u64 hash_tail(int fd, off_t end)
 }
 
 /* An unfinished last line is left for the next time. */
-static void read_lines(struct jit_map *map, int fd, off_t size)
+void jit_map_read(struct jit_map *map, int fd, off_t size)
 {
 	char chunk[4 * MAX_JIT_LINE];
 	bool in_long_line = false;
@@ -108,7 +108,7 @@ static void read_lines(struct jit_map *map, int fd, off_t size)
 		     line = end + 1, in_long_line = false) {
 			*end = '\0';
 			if (!in_long_line && end - line <= (long)MAX_JIT_LINE)
-				jit_map_add_line(map, line);
+				add_line(map, line);
 		}
 		if (line == chunk && got < (ssize_t)sizeof(chunk))
 			break;
@@ -152,7 +152,7 @@ void jit_map_refresh(struct jit_map *map)
 		map->root = NULL;
 		return;
 	}
-	read_lines(map, fd, status.st_size);
+	jit_map_read(map, fd, status.st_size);
 	map->tail_hash = hash_tail(fd, map->offset);
 }
 

@@ -29,7 +29,7 @@ void jit_map_destroy(void *map);
 /* Reads what was added. Sites that were returned earlier may be freed. */
 void jit_map_refresh(struct jit_map *map);
 
-/* Takes one "START SIZE NAME" line. It replaces the entries that it overlaps. */
-void jit_map_add_line(struct jit_map *map, const char *line);
+/* Takes the whole "START SIZE NAME" lines from `offset` on. Each replaces what it overlaps. */
+void jit_map_read(struct jit_map *map, int fd, off_t size);
 
 struct site *jit_map_find(const struct jit_map *map, u64 address);

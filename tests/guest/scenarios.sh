@@ -13,7 +13,7 @@ wait_for() {
 }
 
 run threads -- threads pair 0.5
-run read -g -- stacks read 0.7
+run reads -g -- stacks read 0.7
 run sort -g -- stacks sort 0.5
 run signal -g -- stacks signal 0
 run clock -g -- stacks clock 0.5

@@ -51,13 +51,20 @@ def test_sampling(guest):
 
 
 @everywhere
-@pytest.mark.parametrize("name,chain", [
-    ("read", ("main", "read_zeros")), ("sort", ("main", "sort")), ("clock", ("main", "read_clock")),
-    ("signal", ("main", "signalled")), ("fat", ("fat_thread", *["fat"] * 5, "hot"))])
+@pytest.mark.parametrize(
+    "name,chain",
+    [
+        ("reads", ("main", "read_zeros")),
+        ("sort", ("main", "sort")),
+        ("clock", ("main", "read_clock")),
+        ("signal", ("main", "signalled")),
+        ("fat", ("fat_thread", *["fat"] * 5, "hot")),
+    ],
+)
 def test_stacks_without_frame_pointers(guest, name, chain):
     result = outcome(guest, name)
     assert result.share(lambda s: has_chain(s, *chain) and s["stack_end"] == "root") > 0.75
-    assert name != "read" or "vfs_read" in {f["sym"] for s in result.samples for f in s["stack"]}
+    assert name != "reads" or "vfs_read" in {f["sym"] for s in result.samples for f in s["stack"]}
 
 
 @everywhere
@@ -70,16 +77,22 @@ def test_tracepoints(guest):
     assert len(outcome(guest, "calls").samples) == 1000
     fields = [sample["fields"] for sample in outcome(guest, "paths").samples]
     assert fields[0]["filename"] == "/bin/calls" and fields[-1]["ret"] == -14
-    assert {(-100, "x" * 300), (-100, "/cold")} <= {(f.get("dfd"), f.get("filename")) for f in fields}
-    naps = [s for s in outcome(guest, "switches").samples if "ticks" in names(s)
-            and s["fields"]["prev_state"] == 1]
+    assert {(-100, "x" * 300), (-100, "/cold")} <= {
+        (f.get("dfd"), f.get("filename")) for f in fields
+    }
+    naps = [
+        s
+        for s in outcome(guest, "switches").samples
+        if "ticks" in names(s) and s["fields"]["prev_state"] == 1
+    ]
     assert [(s["fields"]["prev_comm"], s["stack_end"]) for s in naps] == [("calls", "root")] * 2
 
 
 @everywhere
 def test_probes(guest):
-    assert [(int(s["fields"]["arg0"], 16), *names(s)[:2]) for s in outcome(guest, "uprobe").samples
-            ] == [(i, "probed", "call_probed") for i in range(20)]
+    assert [
+        (int(s["fields"]["arg0"], 16), *names(s)[:2]) for s in outcome(guest, "uprobe").samples
+    ] == [(i, "probed", "call_probed") for i in range(20)]
     kernel = outcome(guest, "kprobe").samples
     assert len(kernel) == 20
     assert all(s["sym"].endswith("sys_getppid") and "call_getppid" in names(s) for s in kernel)
@@ -114,8 +127,11 @@ def test_a_blocked_thread(guest):
 @everywhere
 def test_a_cpu_that_goes_offline_and_returns(guest):
     result = outcome(guest, "hotplug")
-    stays = [cpu for cpu, samples in groupby(s["cpu"] for s in result.of(sym="hot"))
-             if len(list(samples)) > 30]
+    stays = [
+        cpu
+        for cpu, samples in groupby(s["cpu"] for s in result.of(sym="hot"))
+        if len(list(samples)) > 30
+    ]
     assert stays[-3:] == [1, 0, 1]
 
 
@@ -139,8 +155,11 @@ def test_doctor(guest):
 def test_numa_nodes(guest):
     result = outcome(guest, "nodes")
     for bound in said_by_workload(result)[1:]:
-        assert [s["node"] for s in result.samples
-                if 0 <= int(s["addr"], 16) - bound["start"] < 50 * 4096] == [bound["node"]] * 50
+        assert [
+            s["node"]
+            for s in result.samples
+            if 0 <= int(s["addr"], 16) - bound["start"] < 50 * 4096
+        ] == [bound["node"]] * 50
     assert len(said_by_workload(result)) == 3
 
 
@@ -157,7 +176,9 @@ def test_fourteen_events_share_seven_counters():
     assert len(shared) == 14
     for row in shared:
         assert row["time_running"] / row["time_enabled"] == approx(0.5, abs=0.08)
-        assert row["count"] / shared_clock["count"] == approx(cycles["count"] / clock["count"], rel=0.05)
+        assert row["count"] / shared_clock["count"] == approx(
+            cycles["count"] / clock["count"], rel=0.05
+        )
 
 
 def test_multiplexed_sampling_says_so():

@@ -1,0 +1,61 @@
+#compdef tgprof
+
+_tgprof_events() {
+	local -a names=(${${(f)"$(tgprof list 2> /dev/null)"}%% *})
+	_sequence compadd - ${names:#*(\[|FUNCTION)*}
+}
+
+local keys='process thread comm cgroup sym dso line region page cacheline data node'
+local -a ids=(
+	'*'{-p,--pid}'[processes]:pid:_sequence _pids'
+	'*'{-t,--tid}'[threads]:tid:'
+	'*'{-e,--event}'[events]:event:_tgprof_events'
+)
+local -a live=(
+	$ids
+	'--children[descendants too]'
+	'*--cgroup[a cgroup and all below it]:directory:_directories'
+	{-a,--all}'[every process]'
+	{-d,--duration}'[stop after this time]:time:'
+	'--buffer[the size of the ring of each CPU]:size:'
+	'--verbose[show why BPF does not load]'
+	'*::command:_normal'
+)
+local -a sampling=(
+	$live
+	{-F,--freq}'[samples a second]:hertz:'
+	{-c,--period}'[events for each sample]:count:'
+	{-g,--stacks}'[call stacks]'
+	'--lines[source lines and inlined functions]'
+	'--unwind[how to unwind]:method:(dwarf fp)'
+	'--stack-size[the most stack to copy]:size:'
+	'--stack-depth[the most frames]:count:'
+	'--mem-source[what samples memory]:source:(auto hardware timer)'
+	'--ldlat[the least load latency]:cycles:'
+	'--min-block[the shortest stretch off the CPU]:time:'
+)
+local -a writing=(
+	{-o,--output}'[write to a file]:file:_files'
+	'--format[the format]:format:(json text perf table folded svg html pprof)'
+	"--by[rows or roots]:key:_sequence compadd - $keys"
+)
+local command=record
+
+if [[ $words[2] != -* ]]; then
+	if ((CURRENT == 2)); then
+		_values command record stat top report list doctor
+		return
+	fi
+	command=$words[2]
+	shift words
+	((CURRENT--))
+fi
+case $command in
+record) _arguments -S $sampling $writing '--summary[the summary as JSON]:file:_files' --help --version ;;
+stat) _arguments -S $live $writing {-I,--interval}'[report after each interval]:time:' --help ;;
+top) _arguments -S $sampling --help ;;
+report)
+	_arguments $ids $writing '*--comm[thread names]:name:' '--from[the start]:time:' \
+		'--to[the end]:time:' '--diff[compare with this]:file:_files' --help '*:file:_files'
+	;;
+esac

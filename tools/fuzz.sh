@@ -1,0 +1,37 @@
+#!/bin/sh
+# Runs one libFuzzer target: fuzz.sh BINARY SECONDS. Its corpus and findings stay beside the binary.
+set -eu
+cd "$(dirname "$0")/.."
+corpus=$1.corpus
+length=512
+mkdir -p "$corpus"
+
+case ${1##*/fuzz-} in
+events)
+	printf '{cs,faults:u}:k,cpu-clock/freq=9,name=x/,r1c0:pp,mem:0x10/8:w,uprobe:/a:b' > "$corpus/a"
+	printf 'mem_loads\0name: sys_enter_x\nID: 1\nformat:\n%s\n\n%s\n%s\n\nprint fmt: ""\0%064d' \
+		'field:int common_pid; offset:4; size:4; signed:1;' \
+		'field:char a[4]; offset:8; size:4; signed:0;' \
+		'field:__rel_loc u16[] b; offset:12; size:4; signed:0;' 0 > "$corpus/b"
+	;;
+report)
+	split -l 2 tests/fixtures/recording-0.1.json "$corpus/"
+	length=4096
+	;;
+lines)
+	{ head -n 3 /proc/self/maps; printf '1000 20 old\n0x1010 8 new\n0,2-3\n1.5s\n'; } > "$corpus/a"
+	;;
+elf)
+	echo 'int g, puts(); static int f(int n) { char a[n], b[64] __attribute__((aligned(64)));
+		return puts(a, b) + g; } int h(int n) { return f(n) + 1; }' |
+		gcc -xc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" -
+	length=8192
+	;;
+golang)
+	{ printf '\361\377\377\377\0\0\1\10\2'; head -c 255 /dev/zero; } > "$corpus/a"
+	;;
+esac
+
+# What libelf, libdw and libtraceevent leak on broken input is not ours to mend.
+exec "$1" "$corpus" -max_total_time="$2" -max_len=$length -timeout=20 -close_fd_mask=2 \
+	-detect_leaks=0 -artifact_prefix="$1." -verbosity=0 -print_final_stats=1
