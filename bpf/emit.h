@@ -95,21 +95,44 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 
 _Static_assert(BPF_RB_NO_WAKEUP << 1 == BPF_RB_FORCE_WAKEUP, "reserve() chooses without a branch");
 
-/*
- * A reservation's size must be a constant to the verifier, so the room for a stack comes in steps,
- * each of which is verified as a path of its own.
- */
-static __always_inline __u32 room_for(__u32 pages, bool is_sleeper)
+/* Reserves the record and captures its stack. Both sizes must be constants. */
+static __always_inline struct record *reserve_with_stack(struct draft *draft, __u32 payload_size,
+							 const struct stack_plan *plan,
+							 __u32 room_pages)
 {
-	__u32 most = (settings.stack_pages + BLOCK_PAGES - 1) & -BLOCK_PAGES, room = 2;
+	__u64 stack_offset = sizeof(struct record) + payload_size;
+	void *record = reserve(draft, stack_offset + sizeof(struct stack_capture) +
+					      (__u64)room_pages * STACK_PAGE);
 
-	if (settings.stack_mode == STACKS_WALK)
-		return MAX_WALKED_FRAMES * sizeof(__u64) / STACK_PAGE;
-	if (is_sleeper)
-		return pages <= BLOCK_PAGES ? BLOCK_PAGES : most;
-	while (room < most && room < pages)
-		room *= 2;
-	return room < most ? room : most;
+	if (record && settings.stack_mode == STACKS_COPY)
+		copy_user_stack(record + stack_offset, plan, room_pages,
+				draft->kernel_stack == KERNEL_STACK_OF_SLEEPER ? draft->task :
+										 NULL);
+	return record;
+}
+
+/*
+ * A reservation's size must be a constant to the verifier, so the room for a stack comes in steps.
+ * They are spelled out because a loop over them takes five times as long to verify.
+ */
+static __always_inline struct record *reserve_for_plan(struct draft *draft, __u32 payload_size,
+						       const struct stack_plan *plan)
+{
+	bool is_sleeper = draft->kernel_stack == KERNEL_STACK_OF_SLEEPER;
+
+	if (settings.stack_mode == STACKS_WALK || (!is_sleeper && plan->pages <= 2))
+		return reserve_with_stack(draft, payload_size, plan, 2);
+	if (!is_sleeper && plan->pages <= 4)
+		return reserve_with_stack(draft, payload_size, plan, 4);
+	if (plan->pages <= 8)
+		return reserve_with_stack(draft, payload_size, plan, 8);
+	if (!is_sleeper && plan->pages <= 16)
+		return reserve_with_stack(draft, payload_size, plan, 16);
+	if (!is_sleeper && plan->pages <= 32)
+		return reserve_with_stack(draft, payload_size, plan, 32);
+	if (settings.stack_pages <= USUAL_STACK_PAGES || plan->pages <= USUAL_STACK_PAGES)
+		return reserve_with_stack(draft, payload_size, plan, USUAL_STACK_PAGES);
+	return reserve_with_stack(draft, payload_size, plan, MAX_STACK_PAGES);
 }
 
 /* Returns a record that lacks only its payload, or NULL. `payload_size` must be a constant. */
@@ -117,19 +140,13 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 {
 	bool has_stack = settings.stack_mode != STACKS_OFF && !draft->without_stack;
 	struct task_struct *task = draft->task;
-	__u64 size = sizeof(struct record) + payload_size;
-	struct stack_plan plan = {};
-	__u32 room_pages = 0;
+	struct stack_plan plan;
 
-	if (has_stack) {
-		bool is_sleeper = draft->kernel_stack == KERNEL_STACK_OF_SLEEPER;
+	if (has_stack)
+		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);
 
-		plan_stack(&plan, task, is_sleeper);
-		room_pages = room_for(plan.pages, is_sleeper);
-		size += sizeof(struct stack_capture) + (__u64)room_pages * STACK_PAGE;
-	}
-
-	struct record *record = reserve(draft, size);
+	struct record *record = has_stack ? reserve_for_plan(draft, payload_size, &plan) :
+					    reserve(draft, sizeof(*record) + payload_size);
 
 	if (!record)
 		return NULL;
@@ -145,8 +162,8 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	record->kind = draft->kind;
 	record->has_stack = has_stack;
 	if (has_stack)
-		capture_stack((void *)(record + 1) + payload_size, draft->context, task,
-			      draft->kernel_stack, &plan, room_pages);
+		capture_context((void *)(record + 1) + payload_size, draft->context, task,
+				draft->kernel_stack, &plan);
 	return record;
 }
 

@@ -5,21 +5,18 @@
 
 #define MAX_CGROUP_DEPTH 32
 
-/* One byte for each task id. Array values are padded to 8 bytes, so each holds eight ids. */
+/* A bit for each task id. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, __u8[8]);
+	__type(value, __u64);
 } members SEC(".maps");
 
-static __always_inline __u8 *membership(__u32 id)
+static __always_inline __u64 *member_word(__u32 id)
 {
-	__u32 key = id / 8;
-	__u8 *eight = bpf_map_lookup_elem(&members, &key);
-
-	return eight ? &eight[id % 8] : NULL;
+	return bpf_map_lookup_elem(&members, &(__u32){ id / 64 });
 }
 
 static __always_inline struct upid pid_at_level(struct pid *pid, __u32 level)
@@ -82,8 +79,8 @@ static __always_inline bool is_target(struct task_struct *task)
 	if (settings.filter_mode == FILTER_ALL)
 		return task_pid(task);
 
-	__u8 *member = membership(settings.filter_mode == FILTER_THREADS ? task_tid(task) :
-									   task_pid(task));
+	__u32 id = settings.filter_mode == FILTER_THREADS ? task_tid(task) : task_pid(task);
+	__u64 *word = member_word(id);
 
-	return member && *member == MEMBER_YES;
+	return word && *word >> id % 64 & 1;
 }

@@ -15,6 +15,9 @@
 #define MAX_PEEKS 8
 #define SYSCALL_ARGS 6
 #define STACK_PAGE 4096
+/* Room for the default limit of 256 KB and for the largest, with part pages, in whole blocks. */
+#define USUAL_STACK_PAGES 72
+#define MAX_STACK_PAGES 264
 #define COMM_SIZE 16
 #define KERNEL_NAME_SIZE 640
 
@@ -57,13 +60,6 @@ enum stack_mode {
 	STACKS_WALK
 };
 
-/* The member table has one of these bytes for each task id. */
-enum membership {
-	MEMBER_NO,
-	MEMBER_YES,
-	MEMBER_AT_EXEC
-};
-
 /* Fixed before loading, so that the verifier removes whatever is off. */
 struct settings {
 	__u32 filter_mode;
@@ -95,6 +91,8 @@ struct control {
 	__u64 remap_lost_at;
 	__u64 identified_at;
 	__u64 pid_namespace;
+	__u32 launched_pid; /* becomes a member when it execs */
+	__u32 unused;
 	__u32 pid_level;
 	__u32 own_tgid;
 };

@@ -17,7 +17,7 @@ enum kernel_stack {
 
 struct stack_plan {
 	__u64 base, top;
-	__u32 pages; /* the room that the user part needs */
+	__u32 pages; /* to copy */
 	enum user_stack extent;
 };
 
@@ -73,7 +73,6 @@ static __always_inline void plan_stack(struct stack_plan *plan, struct task_stru
 	if (!has_user_context(task))
 		return;
 	if (settings.stack_mode == STACKS_WALK) {
-		plan->pages = MAX_WALKED_FRAMES * sizeof(__u64) / STACK_PAGE;
 		plan->extent = USER_STACK_PARTIAL;
 		return;
 	}
@@ -132,7 +131,6 @@ static __always_inline void copy_user_stack(struct stack_capture *stack,
 {
 	__u32 step = sleeper || room_pages < BLOCK_PAGES ? 1 : BLOCK_PAGES;
 
-	stack->user_bytes = plan->pages * STACK_PAGE;
 	for (__u32 page = 0; page < room_pages; page += step) {
 		__u64 offset = (__u64)page * STACK_PAGE;
 		void *to = (void *)(stack + 1) + offset;
@@ -179,9 +177,9 @@ __noinline int walk_own_stack(struct walk *walk)
 	return 0;
 }
 
-static __always_inline void capture_stack(struct stack_capture *stack, void *context,
-					  struct task_struct *task, enum kernel_stack kernel,
-					  const struct stack_plan *plan, __u32 room_pages)
+static __always_inline void capture_context(struct stack_capture *stack, void *context,
+					    struct task_struct *task, enum kernel_stack kernel,
+					    const struct stack_plan *plan)
 {
 	struct task_struct *sleeper = kernel == KERNEL_STACK_OF_SLEEPER ? task : NULL;
 	long kernel_bytes = 0;
@@ -194,13 +192,11 @@ static __always_inline void capture_stack(struct stack_capture *stack, void *con
 	stack->base = plan->base;
 	stack->top = plan->top;
 	stack->user_stack = plan->extent;
-	stack->user_bytes = 0;
-	if (plan->extent == USER_STACK_NONE)
-		return;
+	stack->user_bytes = plan->pages * STACK_PAGE;
 	bpf_probe_read_kernel(stack->registers, sizeof(stack->registers), user_registers(task));
-	if (settings.stack_mode != STACKS_WALK)
-		copy_user_stack(stack, plan, room_pages, sleeper);
-	else if (sleeper)
+	if (settings.stack_mode != STACKS_WALK || plan->extent == USER_STACK_NONE)
+		return;
+	if (sleeper)
 		walk_user_stack((struct walk *)stack, sleeper);
 	else
 		walk_own_stack((struct walk *)stack);

@@ -6,6 +6,10 @@ corpus=$1.corpus
 length=512
 mkdir -p "$corpus"
 
+# What libdw and libtraceevent leak on broken input is not ours to mend.
+printf 'leak:libdw\nleak:libelf\nleak:libtraceevent\nleak:libpfm\n' > "$1.leaks"
+export LSAN_OPTIONS="suppressions=$1.leaks:print_suppressions=0"
+
 case ${1##*/fuzz-} in
 events)
 	printf '{cs,faults:u}:k,cpu-clock/freq=9,name=x/,r1c0:pp,mem:0x10/8:w,uprobe:/a:b' > "$corpus/a"
@@ -22,8 +26,8 @@ lines)
 	{ head -n 3 /proc/self/maps; printf '1000 20 old\n0x1010 8 new\n0,2-3\n1.5s\n'; } > "$corpus/a"
 	;;
 elf)
-	echo 'int g, puts(); static int f(int n) { char a[n], b[64] __attribute__((aligned(64)));
-		return puts(a, b) + g; } int h(int n) { return f(n) + 1; }' |
+	echo 'int g, use(); static int f(int n) { char a[n], b[64] __attribute__((aligned(64)));
+		return use(a, b) + g; } int h(int n) { return f(n) + 1; }' |
 		gcc -xc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" -
 	length=8192
 	;;
@@ -32,6 +36,5 @@ golang)
 	;;
 esac
 
-# What libelf, libdw and libtraceevent leak on broken input is not ours to mend.
 exec "$1" "$corpus" -max_total_time="$2" -max_len=$length -timeout=20 -close_fd_mask=2 \
-	-detect_leaks=0 -artifact_prefix="$1." -verbosity=0 -print_final_stats=1
+	-artifact_prefix="$1." -verbosity=0 -print_funcs=0 -print_final_stats=1

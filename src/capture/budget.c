@@ -9,8 +9,8 @@
 #define MIN_SIDEBAND (64 * KIB)
 #define MAX_SIDEBAND MIB
 #define ALL_SIDEBANDS (32 * MIB)
-/* The largest payload, the kernel stack, and the rounding up of the room for the user stack. */
-#define RECORD_OVERHEAD (64 * KIB)
+/* The largest payload, the kernel stack, and the addresses of a frame-pointer walk. */
+#define RECORD_OVERHEAD (32 * KIB)
 #define TYPICAL_RECORD 256
 #define TYPICAL_STACK (32 * KIB)
 /* Standard streams, BPF programs and maps, and files that are open for a moment. */
@@ -26,7 +26,8 @@ static u64 power_of_two_above(u64 value)
 	return power_of_two_below(2 * value - 1);
 }
 
-/* Half a second of one CPU's records, where their rate is known. Else as much as is allowed. */
+/* A quarter of a second of one CPU's records, where their rate is known. Else as much as is
+ * allowed. */
 static u64 wanted_ring(const struct event_list *list, const struct program_options *options)
 {
 	u64 record = options->stack_mode == STACKS_OFF ? TYPICAL_RECORD : TYPICAL_STACK, bytes = 0;
@@ -38,7 +39,7 @@ static u64 wanted_ring(const struct event_list *list, const struct program_optio
 				   NS_PER_SEC / event->period :
 				   event->frequency;
 
-		bytes += rate ? MIN(rate * record / 2, MAX_TIMED_RING) : MAX_RING;
+		bytes += rate ? MIN(rate * record / 4, MAX_TIMED_RING) : MAX_RING;
 	}
 	return power_of_two_above(bytes);
 }
@@ -66,11 +67,19 @@ static u32 attached_once(const struct event_list *list)
 	return count;
 }
 
+static u64 stack_room(const struct program_options *options)
+{
+	if (options->stack_mode != STACKS_COPY)
+		return 0;
+	return (u64)STACK_PAGE * (program_stack_pages(options) <= USUAL_STACK_PAGES ?
+					  USUAL_STACK_PAGES :
+					  MAX_STACK_PAGES);
+}
+
 struct budget budget_for(const struct event_list *list, const struct program_options *options,
 			 const struct cpus *online, u64 requested_ring)
 {
-	u64 cpus = MAX(cpus_count(online), 1),
-	    stack = options->stack_mode == STACKS_COPY ? options->stack_bytes : 0;
+	u64 cpus = MAX(cpus_count(online), 1), stack = stack_room(options);
 	struct budget budget = { .openings_per_cpu = most_openings(list, online),
 				 .max_record = stack + RECORD_OVERHEAD };
 	/* Room for a few of the largest records, whatever else is decided. */

@@ -9,6 +9,7 @@
 #include "base/log.h"
 
 #define MAX_WAITING_THREADS 65536
+#define MEMBER_BYTES (MAX_TASK_ID / 8)
 #define BTF_ROOM (7 * MIB)
 
 static bool has_kind(const struct event_list *list, enum event_kind kind)
@@ -36,7 +37,7 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 	bpf_program__set_autoload(all->on_sample, samples);
 	bpf_program__set_autoload(all->name_address, !counting);
 	bpf_program__set_autoload(all->on_fork, filters_by_id(options));
-	bpf_program__set_autoload(all->on_exec, options->launches_command);
+	bpf_program__set_autoload(all->on_exec, options->launched_pid);
 	bpf_program__set_autoload(all->on_tracepoint, has_kind(list, EVENT_TRACEPOINT));
 	bpf_program__set_autoload(all->on_probe,
 				  has_kind(list, EVENT_UPROBE) || has_kind(list, EVENT_KPROBE));
@@ -120,8 +121,7 @@ static int configure(struct tgprof_bpf *skeleton, const struct program_options *
 		.wake_bytes = sizes->wake_bytes,
 		.min_block_ns = options->min_block_ns,
 		.stack_mode = options->stack_mode,
-		/* The stack pointer and the top may each be in the middle of a page. */
-		.stack_pages = howmany(options->stack_bytes, STACK_PAGE) + 2,
+		.stack_pages = program_stack_pages(options),
 		.counting = list->options.counting,
 		.counter_count = sizes->counter_count,
 		.count_by_thread = options->count_by_thread,
@@ -129,9 +129,10 @@ static int configure(struct tgprof_bpf *skeleton, const struct program_options *
 	memcpy(settings->cgroup_ids, options->cgroup_ids, sizeof(settings->cgroup_ids));
 	for (u32 i = 0; !list->options.counting && i < list->events.count; i++)
 		describe_event(skeleton, &list->events.items[i], i);
+	skeleton->bss->control.launched_pid = options->launched_pid;
 	choose_programs(skeleton, options, list);
 	if (filters_by_id(options))
-		bpf_map__set_max_entries(skeleton->maps.members, MAX_TASK_ID / sizeof(u64));
+		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));
 	if (has_kind(list, EVENT_OFF_CPU))
 		bpf_map__set_max_entries(skeleton->maps.waiting, MAX_WAITING_THREADS);
 	if (list->options.counting) {
@@ -236,7 +237,7 @@ int program_load(struct program *program, const struct program_options *options,
 	program->control = &program->skeleton->bss->control;
 	program->events = program->skeleton->bss->events;
 	if (filters_by_id(options)) {
-		void *members = mmap(NULL, MAX_TASK_ID, PROT_READ | PROT_WRITE, MAP_SHARED,
+		void *members = mmap(NULL, MEMBER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
 				     bpf_map__fd(program->skeleton->maps.members), 0);
 
 		if (members == MAP_FAILED)
@@ -252,7 +253,7 @@ void program_deinit(struct program *program)
 		close(*link);
 	free(program->links.items);
 	if (program->members)
-		munmap((void *)program->members, MAX_TASK_ID);
+		munmap(program->members, MEMBER_BYTES);
 	tgprof_bpf__destroy(program->skeleton);
 }
 

@@ -8,12 +8,19 @@
 /* What the user chose, as far as BPF needs to know. */
 struct program_options {
 	enum filter_mode filter_mode;
-	bool follows_children, launches_command, record_cgroup, count_by_thread, verbose;
+	u32 launched_pid;
+	bool follows_children, record_cgroup, count_by_thread, verbose;
 	u32 cgroup_count;
 	u64 cgroup_ids[MAX_CGROUPS];
 	enum stack_mode stack_mode;
 	u64 stack_bytes, min_block_ns;
 };
+
+/* The stack pointer and the top may each be in the middle of a page. */
+static inline u32 program_stack_pages(const struct program_options *options)
+{
+	return howmany(options->stack_bytes, STACK_PAGE) + 2;
+}
 
 /* What the loader worked out. */
 struct program_sizes {
@@ -26,8 +33,8 @@ struct program {
 	struct tgprof_bpf *skeleton;
 	volatile struct control *control;
 	volatile struct event_state *events;
-	volatile u8 *members; /* NULL unless the filter is by id */
-	s64 clock_offset;     /* not 0 only in a time namespace */
+	u64 *members;	  /* a bit for each task id; NULL unless the filter is by id */
+	s64 clock_offset; /* not 0 only in a time namespace */
 	ARRAY(int) links;
 };
 

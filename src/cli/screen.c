@@ -112,7 +112,7 @@ static void draw_header(const struct screen *screen)
 	put(0, 0, COLS, buffer_text(&text));
 	mvchgat(0, 0, -1, A_BOLD, 0, NULL);
 	put(1, 0, COLS,
-	    "f functions  t threads  d files  n names  Enter pick thread  Esc all  e event  q quit");
+	    "f functions  t threads  d files  n names  Enter pick  Esc all  e event  q quit");
 	text.length = 0;
 	buffer_printf(&text, "%7s %10s", "SHARE", unit);
 	put_columns(2, buffer_text(&text), view_names[screen->view][0], view_names[screen->view][1],

@@ -111,16 +111,33 @@ void target_deinit(struct target *target)
 	free(target->cgroups.items);
 }
 
+static bool is_member(const struct target *target, u32 id)
+{
+	return id < MAX_TASK_ID &&
+	       __atomic_load_n(&target->members[id / 64], __ATOMIC_RELAXED) >> id % 64 & 1;
+}
+
+/* BPF writes the same words at any moment. */
+static void set_member(struct target *target, u32 id, bool value)
+{
+	if (value)
+		__atomic_fetch_or(&target->members[id / 64], (u64)1 << id % 64, __ATOMIC_SEQ_CST);
+	else
+		__atomic_fetch_and(&target->members[id / 64], ~((u64)1 << id % 64),
+				   __ATOMIC_SEQ_CST);
+}
+
 /* Returns whether it found any. A child can be listed before its parent, or be born meanwhile. */
-static bool mark_children(volatile u8 *members)
+static bool mark_children(struct target *target)
 {
 	struct ids pids = {};
 	bool found = false;
 
 	procfs_list(&pids, "/proc");
 	array_for_each(pid, &pids.all) {
-		if (!members[*pid] && (pid_t)*pid != getpid() && members[procfs_parent(*pid)]) {
-			members[*pid] = MEMBER_YES;
+		if (!is_member(target, *pid) && (pid_t)*pid != getpid() &&
+		    is_member(target, procfs_parent(*pid))) {
+			set_member(target, *pid, true);
 			found = true;
 		}
 	}
@@ -128,18 +145,19 @@ static bool mark_children(volatile u8 *members)
 	return found;
 }
 
-void target_mark(struct target *target, volatile u8 *members)
+void target_mark(struct target *target, u64 *members)
 {
 	target->members = members;
+	/* BPF marks a launched command, when it execs. */
+	if (target->command.pid)
+		return;
 	array_for_each(task, &target->tasks) {
-		u32 id = task->tid ?: task->pid;
-
-		members[id] = target->command.pid ? MEMBER_AT_EXEC : MEMBER_YES;
+		set_member(target, task->tid ?: task->pid, true);
 		/* Its id could have been reused before BPF was watching. */
 		if (task_is_gone(task))
-			members[id] = MEMBER_NO;
+			set_member(target, task->tid ?: task->pid, false);
 	}
-	while (target->follows_children && !target->command.pid && mark_children(members))
+	while (target->follows_children && mark_children(target))
 		;
 }
 
@@ -156,7 +174,7 @@ void target_list_processes(const struct target *target, struct ids *pids)
 	if (target->follows_children)
 		procfs_list(&all, "/proc");
 	array_for_each(pid, &all.all) {
-		if (target->members[*pid])
+		if (is_member(target, *pid))
 			array_push(&pids->all, *pid);
 	}
 	free(all.all.items);
@@ -176,7 +194,7 @@ static bool in_cgroups(const struct target *target, u32 pid)
 bool target_covers(const struct target *target, u32 pid)
 {
 	if (target->mode == FILTER_PROCESSES)
-		return pid < MAX_TASK_ID && target->members[pid];
+		return is_member(target, pid) || (pid_t)pid == target->command.pid;
 	if ((pid_t)pid == getpid())
 		return false;
 	if (target->mode == FILTER_CGROUPS)
@@ -192,13 +210,13 @@ static bool has_live_descendant(struct target *target)
 {
 	struct ids pids = {};
 
-	if (target->survivor && target->members[target->survivor] &&
+	if (target->survivor && is_member(target, target->survivor) &&
 	    procfs_is_alive(target->survivor))
 		return true;
 	target->survivor = 0;
 	target_list_processes(target, &pids);
 	array_for_each(pid, &pids.all) {
-		if (!target->survivor && target->members[*pid] && procfs_is_alive(*pid))
+		if (!target->survivor && is_member(target, *pid) && procfs_is_alive(*pid))
 			target->survivor = *pid;
 	}
 	free(pids.all.items);

@@ -25,8 +25,8 @@ struct target {
 	ARRAY(struct named_task) tasks;
 	ARRAY(struct cgroup) cgroups;
 	struct command command;
-	u32 survivor;	      /* a descendant that was alive when last asked */
-	volatile u8 *members; /* BPF's table, once target_mark() has filled it */
+	u32 survivor; /* a descendant that was alive when last asked */
+	u64 *members; /* BPF's bits, once target_mark() has filled it */
 };
 
 /* `command` was prepared if the options have one. The target takes it over, even on failure. */
@@ -35,7 +35,7 @@ int target_init(struct target *target, const struct target_options *options,
 void target_deinit(struct target *target);
 
 /* Enters the target in BPF's member table. BPF must be watching forks already. */
-void target_mark(struct target *target, volatile u8 *members);
+void target_mark(struct target *target, u64 *members);
 
 /* Appends the processes that are in the target now. With -a, none. */
 void target_list_processes(const struct target *target, struct ids *pids);

@@ -47,7 +47,7 @@ static struct capture_options capture_options_for(const struct target *target,
 {
 	options.program.filter_mode = target->mode;
 	options.program.follows_children = target->follows_children;
-	options.program.launches_command = target->command.argv;
+	options.program.launched_pid = target->command.pid;
 	options.program.record_cgroup |=
 		target->mode == FILTER_CGROUPS || target->mode == FILTER_ALL;
 	array_for_each(cgroup, &target->cgroups)
@@ -77,7 +77,7 @@ static void describe_event(struct buffer *text, const struct event *event, bool 
 	buffer_add_text(text, event->name);
 	if (event->frequency && !counting)
 		buffer_printf(text, " at %lu Hz", event->frequency);
-	else if (event->period > 1 && !counting)
+	else if (event->period > 1 && !counting && !strstr(event->name, "period="))
 		buffer_printf(text, " every %lu", event->period);
 }
 

@@ -4,42 +4,58 @@
 
 #include "base/buffer.h"
 
-#define MAX_HEADERS 65536
 #define MAX_BUILD_ID_BYTES 64
 #define RANK_RESOLVER (1U << 31)
 #define RANK_OLD_VERSION (1U << 30)
 #define VERSION_HIDDEN 0x8000
 
-static u64 size_in_memory(Elf_Scn *section)
+/* Learning a compressed section's real size reads all of it, so that is asked for only when needed.
+ */
+static u64 section_size(Elf_Scn *section, bool inflated)
 {
 	GElf_Shdr header;
 	GElf_Chdr compression;
 
-	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+	if (!gelf_getshdr(section, &header))
+		return UINT64_MAX;
+	if (header.sh_type == SHT_NOBITS)
 		return 0;
-	return header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression) ?
+	return inflated && header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression) ?
 		       compression.ch_size :
 		       header.sh_size;
 }
 
 /* libelf allocates whatever the headers ask for, and a sparse file can ask for terabytes. */
-static bool has_sane_sizes(Elf *elf, const GElf_Ehdr *header)
+static bool has_sane_sizes(Elf *elf, bool inflated)
 {
-	size_t segments;
 	u64 total = 0;
 
-	if (elf_getphdrnum(elf, &segments) || segments >= MAX_HEADERS)
-		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		GElf_Shdr section_header;
+		u64 size = section_size(section, inflated);
 
-		if (!gelf_getshdr(section, &section_header) ||
-		    (section_header.sh_type != SHT_NOBITS &&
-		     section_header.sh_size > MAX_SECTION_BYTES))
+		total += size;
+		if (size > MAX_SECTION_BYTES || total > 4 * MAX_SECTION_BYTES)
 			return false;
-		total += MIN(size_in_memory(section), MAX_SECTION_BYTES * 4);
 	}
-	return total < MAX_SECTION_BYTES * 4 && header->e_ident[EI_DATA] == ELFDATA2LSB;
+	return true;
+}
+
+Dwarf *elf_open_dwarf(Elf *elf)
+{
+	static const char *const string_sections[] = { ".debug_str", ".debug_line_str",
+						       ".zdebug_str", ".zdebug_line_str" };
+	Dwarf *dwarf =
+		elf && has_sane_sizes(elf, true) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	GElf_Shdr header;
+
+	/* libdw 0.188 runs off the end of a last string that has no terminator. */
+	for (size_t i = 0; dwarf && i < ARRAY_SIZE(string_sections); i++) {
+		Elf_Data *strings = elf_section_data(elf, string_sections[i], &header);
+
+		if (strings && strings->d_size)
+			((char *)strings->d_buf)[strings->d_size - 1] = '\0';
+	}
+	return dwarf;
 }
 
 /* With e_shnum 0, the count comes from elsewhere, and libelf allocates for it at once. */
@@ -67,7 +83,8 @@ Elf *elf_open(int fd)
 		fd < 0 || has_extended_section_count(fd) ? NULL : elf_begin(fd, ELF_C_READ, NULL);
 
 	if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header) &&
-	    has_sane_sizes(elf, &header))
+	    header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_phnum != PN_XNUM &&
+	    has_sane_sizes(elf, false))
 		return elf;
 	elf_end(elf);
 	return NULL;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <elfutils/libdw.h>
 #include <gelf.h>
 
 #include "symbol/spans.h"
@@ -12,6 +13,9 @@
 
 /* Returns NULL unless `fd` is an executable or a library with sane sizes. The caller keeps `fd`. */
 Elf *elf_open(int fd);
+
+/* Reads and inflates every debug section. Returns NULL if there are none, or `elf` is NULL. */
+Dwarf *elf_open_dwarf(Elf *elf);
 
 /* After this, only the sections that were already read can be used, and `fd` may be closed. */
 void elf_release_fd(Elf *elf);

@@ -31,19 +31,16 @@ static void load_dwarf(struct image *image, const struct debug_search *search,
 		      has_section(image->debug.elf, wanted) ? image->debug.elf :
 							      NULL;
 
-	/* It reads and inflates every debug section, so Go's own table is preferred for unwinding.
+	/* Loading DWARF is slow, so Go's own table is preferred for unwinding.
 	 */
 	if (!source || (!options->lines && (!options->unwinding || image->go.bytes)))
 		return;
-	image->dwarf = dwarf_begin_elf(source, DWARF_C_READ, NULL);
+	image->dwarf = elf_open_dwarf(source);
 	if (!image->dwarf || !options->lines)
 		return;
 	if (has_section(source, ".gnu_debugaltlink")) {
 		image->shared_debug = debugfile_find_shared(source, search);
-		image->shared_dwarf =
-			image->shared_debug.elf ?
-				dwarf_begin_elf(image->shared_debug.elf, DWARF_C_READ, NULL) :
-				NULL;
+		image->shared_dwarf = elf_open_dwarf(image->shared_debug.elf);
 		/* libdw would go and open the path that the file names, as root and outside its
 		 * root. */
 		if (!image->shared_dwarf ||
