@@ -6,17 +6,19 @@ ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 CLANG ?= clang
 # Ubuntu's bpftool on the PATH is a wrapper that wants a package for the running kernel.
 BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
-CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+CFLAGS ?= -O2 -g -flto=auto -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 # The distribution's own, which has the packages that tools/setup.sh installs.
 PYTHON ?= /usr/bin/python3
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 aarch64)
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-missing-field-initializers
-SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -iquote . -isystem $(BUILD)/generated $(WARNINGS)
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -Ivmlinux \
-	-Wno-sign-compare -Wno-missing-field-initializers -D__TARGET_ARCH_$(if $(filter x86_64,$(ARCH)),x86,arm64) \
+# Warnings fail CI, but a newer compiler's new ones must not fail a user's build.
+WARNINGS := -Wall -Wextra $(if $(CI),-Werror) -Wno-missing-field-initializers
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -iquote . -isystem $(BUILD)/generated $(WARNINGS) \
+	-Wshadow -Wmissing-prototypes
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Ivmlinux $(WARNINGS) -Wno-unused-parameter \
+	-Wno-sign-compare -D__TARGET_ARCH_$(if $(filter x86_64,$(ARCH)),x86,arm64) \
 	-idirafter /usr/include/$(shell gcc -print-multiarch)
 LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lpfm -ltraceevent -lncursesw -ltinfo -lpthread -lm \
 	$(if $(filter x86_64,$(ARCH)),-lZydis)
@@ -92,7 +94,7 @@ bench: $(BUILD)/tgprof
 		exec $(PYTHON) tools/bench.py $(ROWS)'
 
 lint: $(GENERATED)
-	SOURCE_FLAGS="$(SOURCE_FLAGS)" BPF_FLAGS="$(BPF_FLAGS)" tools/lint.sh
+	SOURCE_FLAGS="$(SOURCE_FLAGS) -Werror" BPF_FLAGS="$(BPF_FLAGS) -Werror" tools/lint.sh
 
 # The tests of packaging are left out, as they would package this build.
 test-sanitized:

@@ -127,6 +127,7 @@ def test_python():
     python = next(filter(None, (shutil.which(f"python3.{minor}") for minor in range(12, 20))), None)
     if not python or subprocess.call([python, "-V"]):
         pytest.skip("Python 3.12 or later is not installed")
+    python = output_of(python, "-c", "import sys; print(sys.executable)").strip()
     script = (
         "def py_hot():\n  for i in range(30_000_000): pass\ndef py_outer(): py_hot()\npy_outer()"
     )

@@ -125,11 +125,12 @@ def first_line_ms(pid: int) -> float:
     return elapsed * 1e3
 
 
-def race(label: str, ours: Sequence[object], theirs: Sequence[object]) -> list[object]:
-    def after_a_pause(command: Sequence[object]) -> Cost:
-        time.sleep(0.2)  # for the kernel to finish clearing up after the one before
-        return run(command)
+def after_a_pause(command: Sequence[object]) -> Cost:
+    time.sleep(0.2)  # for the kernel to finish clearing up after the one before
+    return run(command)
 
+
+def race(label: str, ours: Sequence[object], theirs: Sequence[object]) -> list[object]:
     costs = alternate(
         {"tgprof": lambda: after_a_pause(ours), "perf": lambda: after_a_pause(theirs)}
     )
@@ -166,6 +167,11 @@ def attach() -> None:
             )
             first = statistics.median(first_line_ms(workload.pid) for _ in range(ROUNDS))
             lines.append([f"First line at 999 Hz, {threads} threads", f"{first:.0f} ms", "", ""])
+    with started("threads", "crowd", 10) as workload:
+        for event in (GETPPID, "syscalls:*"):
+            command = [TGPROF, "-p", workload.pid, "-e", event, "-d", "1ms"]
+            wall = median([after_a_pause(command) for _ in range(ROUNDS)], "wall")
+            lines.append([f"`{event}`", f"{wall * 1e3:.0f} ms", "", ""])
     table("Attaching and leaving", "|tgprof|perf|Ratio", lines)
 
 
@@ -295,7 +301,7 @@ def under_sysbench(server: MariaDB, tool: Tool | None) -> Cost:
     cost = Cost()
     with tool.watching(server.pid, cost) if tool else contextlib.nullcontext():
         printed = output_of(
-            *server.sysbench("--threads=4", "--time=3", "run", test="oltp_read_only")
+            *server.sysbench("--threads=4", "--time=5", "run", test="oltp_read_only")
         )
     cost.target = 1 / float(re.findall(r"transactions:.*\((.*) per sec", printed)[0])
     return cost
@@ -335,7 +341,7 @@ def database() -> None:
         under_sysbench(server, None)
         on_database(
             server,
-            "MariaDB, whole stacks at 999 Hz for 3 s",
+            "MariaDB, whole stacks at 999 Hz for 5 s",
             {
                 "tgprof, folded": tgprof(*rate, "--format", "folded"),
                 "tgprof, JSON": tgprof(*rate, "-g"),
@@ -353,6 +359,21 @@ def database() -> None:
             },
             2 * ROUNDS,
         )
+
+
+@row
+def growth() -> None:
+    with mariadb() as server, server.under_load():
+        command = [TGPROF, "-p", server.pid, "-g", "-F", 999, "-d"]
+        costs = {seconds: run([*command, seconds]) for seconds in (3, 30)}
+    table(
+        "MariaDB, whole stacks as JSON at 999 Hz",
+        "|CPU|Peak memory",
+        [
+            [f"{seconds} s", f"{cost.cpu * 1e3:.0f} ms", f"{cost.peak_mb:.0f} MB"]
+            for seconds, cost in costs.items()
+        ],
+    )
 
 
 def record_both(seconds: float, *stacks: str) -> None:

@@ -121,7 +121,7 @@ class Guest:
             f"BUILD={CACHE}/arm64/build",
             f"CC={CROSS_COMPILER} --sysroot={sysroot}",
             cwd=ROOT,
-            env={"PATH": os.environ["PATH"]},
+            env={name: os.environ.get(name, "") for name in ("PATH", "CI")},
         )
         return CACHE / "arm64/build/tgprof", sysroot
 

@@ -69,6 +69,18 @@ static int check_limits(struct capture *capture)
 	return 0;
 }
 
+static void report_uncovered_cpus(const struct event_list *events, const struct cpus *online)
+{
+	array_for_each(event, &events->events) {
+		u32 uncovered = plan_uncovered_cpus(event, online);
+
+		if (uncovered)
+			log_note(
+				"'%s' does not exist on %u of the %u CPUs, so what the target does there is not seen",
+				event->name, uncovered, cpus_count(online));
+	}
+}
+
 static int load(struct capture *capture, const struct capture_options *options,
 		const struct cpus *online, u32 cpu_count)
 {
@@ -113,6 +125,7 @@ int capture_init(struct capture *capture, const struct capture_options *options,
 	capture->budget.descriptors += options->other_descriptors;
 	if (check_limits(capture) || load(capture, options, &online, cpus_end(&possible)))
 		return -1;
+	report_uncovered_cpus(events, &online);
 	return open_cpus(capture, &online);
 }
 

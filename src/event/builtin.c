@@ -148,11 +148,12 @@ static void sysfs_for_each(struct event_list *list, name_visitor *visit, void *c
 
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		const char *pmu = found.gl_pathv[i] + strlen(list->pmus.root) + 1;
-		AUTO_FREE char *name =
-			xasprintf("%.*s/%s/", (int)strcspn(pmu, "/"), pmu, basename(pmu));
+		AUTO_FREE char *pmu_name = xstrndup(pmu, strcspn(pmu, "/"));
+		AUTO_FREE char *name = xasprintf("%s/%s/", pmu_name, basename(pmu));
+		const struct pmu *owner = pmu_find(&list->pmus, pmu_name);
 
 		/* Files such as energy-pkg.scale describe an event and are none. */
-		if (!strchr(basename(pmu), '.'))
+		if (owner && pmu_serves_tasks(owner) && !strchr(basename(pmu), '.'))
 			visit(context, name, "PMU");
 	}
 }

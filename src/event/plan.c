@@ -15,6 +15,15 @@ const struct encoding *plan_encoding(const struct event *event, u32 cpu)
 	return NULL;
 }
 
+u32 plan_uncovered_cpus(const struct event *event, const struct cpus *cpus)
+{
+	u32 count = 0;
+
+	for (u32 cpu = 0, end = cpus_end(cpus); cpu < end; cpu++)
+		count += cpus_has(cpus, cpu) && !plan_encoding(event, cpu);
+	return count;
+}
+
 static u32 group_end(const struct event_list *list, u32 first)
 {
 	u32 end = first;

@@ -29,6 +29,9 @@ void plan_cpu(struct plan *plan, const struct event_list *list, u32 cpu);
 /* Returns NULL if the event does not exist on that kind of core. */
 const struct encoding *plan_encoding(const struct event *event, u32 cpu);
 
+/* How many of `cpus` are of a kind that lacks the event. */
+u32 plan_uncovered_cpus(const struct event *event, const struct cpus *cpus);
+
 /* Whether the group that starts at event `first` can be multiplexed. */
 bool plan_group_has_hardware(const struct event_list *list, u32 first);
 

@@ -55,6 +55,13 @@ size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS])
 	return count;
 }
 
+bool pmu_serves_tasks(const struct pmu *pmu)
+{
+	return after_prefix(pmu->name, "ibs_") ||
+	       !(fs_exists("%s/cpumask", pmu->directory) ||
+		 fs_exists("%s/nr_addr_filters", pmu->directory));
+}
+
 bool pmu_has_event(const struct pmu *pmu, const char *name)
 {
 	return name[0] && name[0] != '.' && fs_exists("%s/events/%s", pmu->directory, name);

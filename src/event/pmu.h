@@ -31,6 +31,9 @@ const struct pmu *pmu_find(struct pmus *pmus, const char *name);
 /* Finds the PMUs that count the CPUs' own events: none, one, or several on a hybrid CPU. */
 size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS]);
 
+/* False for the PMUs of a whole socket, and for those that write traces, such as Arm's SPE. */
+bool pmu_serves_tasks(const struct pmu *pmu);
+
 bool pmu_has_event(const struct pmu *pmu, const char *name);
 bool pmu_has_term(const struct pmu *pmu, const char *name);
 u32 pmu_max_precise(const struct pmu *pmu);

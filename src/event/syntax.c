@@ -129,6 +129,11 @@ static enum match parse_name(struct event_list *list, const struct spec *spec)
 					NULL;
 	enum match match = MATCH_NOT_MINE;
 
+	if (pmu && !pmu_serves_tasks(pmu))
+		return event_unavailable(
+			list,
+			"cannot use '%s': that PMU counts a whole socket or writes a trace, so BPF cannot give its events to a target; use perf for it",
+			spec->label);
 	if (pmu) {
 		event_add_encoding(event_append(list, spec->label, EVENT_HARDWARE), pmu, pmu->type,
 				   0);

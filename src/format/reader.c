@@ -6,6 +6,7 @@
 #include "base/log.h"
 
 #define CHUNK (256 * KIB)
+#define MAX_QUOTED 20
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct reader {
@@ -98,8 +99,10 @@ static int read_items(struct reader *reader, struct decoder *decoder, struct sin
 		if (!scanner->problem)
 			continue;
 		if (!scan_ran_out(scanner))
-			return log_error("%s:%lu: %s", reader->name, scanner->line,
-					 scanner->problem);
+			return log_error("%s:%lu: %s, at '%.*s'", reader->name, scanner->line,
+					 scanner->problem,
+					 (int)MIN(strcspn(scanner->at, "\r\n"), MAX_QUOTED),
+					 scanner->at);
 		scanner->line = start.line;
 		if (reader->has_ended) {
 			if (!is_between || reader->was_cut || start.at < start.end)

@@ -138,8 +138,7 @@ struct datum regions_describe(struct regions *regions, struct code_reader *reade
 	struct mapping *mapping = find_mapping(reader->process->space, address);
 
 	if (!mapping) {
-		tracker_recheck(reader->index->tracker, reader->process);
-		reader->mapping = NULL;
+		code_recheck_mappings(reader);
 		mapping = find_mapping(reader->process->space, address);
 	}
 	if (!mapping)

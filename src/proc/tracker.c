@@ -161,7 +161,7 @@ struct process *tracker_process(struct tracker *tracker, u32 pid)
 
 void tracker_recheck(struct tracker *tracker, struct process *process)
 {
-	if (tracker->time < MAX(process->recheck_at, tracker->blind_until))
+	if (!process->space || tracker->time < MAX(process->recheck_at, tracker->blind_until))
 		return;
 	process->recheck_at = tracker->time + NS_PER_SEC;
 	complete(tracker, process);

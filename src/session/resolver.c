@@ -55,6 +55,10 @@ static struct frame name_leaf(struct resolver *resolver, struct code_reader *rea
 	if (is_kernel_address(ip))
 		return (struct frame){ ip, kernel_place(&resolver->kernel, ip, false) };
 
+	/* Code that mremap moved is in no record. */
+	if (ip && !code_site(reader, ip, false))
+		code_recheck_mappings(reader);
+
 	struct site *site = code_site(reader, ip, false) ?: &resolver->code.unmapped;
 
 	hints_observe(&resolver->hints, reader, site);

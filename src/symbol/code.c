@@ -17,6 +17,12 @@ void code_index_deinit(struct code_index *index)
 	free(index->first_unreadable);
 }
 
+void code_recheck_mappings(struct code_reader *reader)
+{
+	tracker_recheck(reader->index->tracker, reader->process);
+	reader->mapping = NULL;
+}
+
 static int open_file(const struct code_reader *reader, const struct mapping *mapping)
 {
 	return file_open(&reader->index->tracker->files, mapping->file,

@@ -41,6 +41,9 @@ static inline struct site *code_site(struct code_reader *reader, u64 address, bo
 	return code_site_slowly(reader, address, is_return);
 }
 
+/* For an address that no mapping explains. Pointers to mappings go stale. */
+void code_recheck_mappings(struct code_reader *reader);
+
 /* Parses the mapping's file on first use. */
 struct image *code_image(struct code_reader *reader, const struct mapping *mapping);
 

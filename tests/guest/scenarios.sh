@@ -73,3 +73,7 @@ else
 	run lacking -e LLC-load-misses -- true
 	run default stat --format table -- spinner 0.2
 fi
+
+echo 500 > /proc/sys/kernel/perf_event_max_sample_rate
+run lowered -F 2000 -- spinner 0.3
+run throttled -c 200000 -- spinner 0.3

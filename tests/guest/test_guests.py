@@ -145,6 +145,12 @@ def test_counting(guest):
 
 
 @everywhere
+def test_a_lowered_sample_rate_and_throttling_are_told(guest):
+    assert "at 500 Hz, the most that" in outcome(guest, "lowered").stderr
+    assert re.search(r"throttled it \d+ times", outcome(guest, "throttled").stderr)
+
+
+@everywhere
 def test_doctor(guest):
     report = outcome(guest, "doctor").text
     assert re.search(r"^ok +cgroups", report, re.M) and re.search(r"^ok +probes", report, re.M)

@@ -4,6 +4,7 @@
 #include "base/cpus.h"
 #include "base/parse.h"
 #include "base/table.h"
+#include "format/counts.h"
 #include "symbol/demangle.h"
 #include "symbol/spans.h"
 #include "unit.h"
@@ -115,11 +116,41 @@ TEST(a_name_that_expands_without_bound_stays_mangled)
 	assert_string_equal(ordinary, "db::Table::scan");
 }
 
+TEST(multiplexed_counts_are_scaled)
+{
+	u64 scaled;
+
+	assert_true(count_scale((struct count){ 100, 10, 5 }, &scaled) && scaled == 200);
+	assert_false(count_scale((struct count){ 0, 10, 0 }, &scaled));
+	assert_true(count_scale((struct count){ (u64)1 << 62, 4, 2 }, &scaled) &&
+		    scaled == (u64)1 << 63);
+	/* The target never ran, so nothing was missed. */
+	assert_true(count_scale((struct count){}, &scaled) && scaled == 0);
+}
+
+TEST(a_table_of_counts_shows_shares_and_ratios)
+{
+	const struct count_row rows[] = { { "cycles:u", false, { 1000, 10, 5 } },
+					  { "instructions:u", false, { 3000, 10, 10 } },
+					  { "r1", false, { 0, 10, 0 } } };
+	struct buffer table = {};
+
+	counts_add_table(
+		&table,
+		&(struct count_set){ .elapsed = 10, .row_count = ARRAY_SIZE(rows), .rows = rows });
+	assert_non_null(strstr(buffer_text(&table), "2,000  cycles:u         50.0%"));
+	assert_non_null(strstr(buffer_text(&table), "1.50 instructions per cycle"));
+	assert_non_null(strstr(buffer_text(&table), "not counted  r1"));
+	free(table.data);
+}
+
 int base_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_are_written_as_printf_writes_them),
 		cmocka_unit_test(durations),
+		cmocka_unit_test(multiplexed_counts_are_scaled),
+		cmocka_unit_test(a_table_of_counts_shows_shares_and_ratios),
 		cmocka_unit_test(cpu_lists_with_gaps),
 		cmocka_unit_test(a_table_agrees_with_an_array),
 		cmocka_unit_test(a_span_is_found_only_if_it_holds_the_address),

@@ -169,6 +169,12 @@ TEST(each_kind_of_core_gets_its_own_encoding)
 	assert_true(all[0].attr.config >> 32 == 4 && all[3].attr.config == 0x0400 &&
 		    all[4].attr.config == 0x3c);
 	open_on(24, 0);
+
+	struct cpus online;
+
+	cpus_parse(&online, "0,2-19");
+	assert_int_equal(plan_uncovered_cpus(&list.events.items[0], &online), 0);
+	assert_int_equal(plan_uncovered_cpus(&list.events.items[3], &online), 4);
 }
 
 TEST(zen_opens_one_ibs_event_for_loads_and_stores)
@@ -205,6 +211,7 @@ TEST(guests_fall_back_on_the_timer)
 		assert_int_equal(open_on(0, 1)->attr.type, PERF_TYPE_SOFTWARE);
 		assert_int_equal(list.events.items[0].memory_source, MEMORY_SOURCE_TIMER);
 	}
+	assert_int_equal(parse("no-pmu", "arm_spe_0//", (struct event_options){}), -1);
 }
 
 TEST(vendor_names_come_from_libpfm)
