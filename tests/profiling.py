@@ -1,6 +1,7 @@
 """Running tgprof in tests, and reading what it wrote."""
 
 import json
+import re
 import signal
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from harness import PATIENCE, TGPROF, Process, read_line, words
 
+SANITIZER_FINDING = re.compile(r"ERROR: \w+Sanitizer|runtime error")
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -61,6 +63,10 @@ def seconds(samples):
     return sum(sample["period"] for sample in samples) / 1e9
 
 
+def peak_mb(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
 class Profiler(Process):
     def __init__(
         self,
@@ -96,7 +102,7 @@ class Profiler(Process):
         piped, stderr = self.communicate(timeout=timeout)
         stderr = (self.said + stderr).decode()
         assert self.returncode == status, stderr
-        assert "Sanitizer" not in stderr and "runtime error" not in stderr, stderr
+        assert not SANITIZER_FINDING.search(stderr), stderr
         self.saved.seek(0)
         summary = json.loads(self.summary.read_text()) if self.summary.exists() else None
         return Result((piped or self.saved.read()).decode(), stderr, self.returncode, summary)
@@ -120,7 +126,7 @@ def tgprof(*arguments, prefix=(), program=TGPROF, input=b"", **options):
         **options,
     )
     stderr = done.stderr.decode()
-    assert "Sanitizer" not in stderr and "runtime error" not in stderr, stderr
+    assert not SANITIZER_FINDING.search(stderr), stderr
     return Result(done.stdout.decode(), stderr, done.returncode)
 
 

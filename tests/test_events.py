@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from harness import build
-from profiling import refusal, run, seconds
+from profiling import is_kernel, refusal, run, seconds
 
 PMUS = Path("/sys/bus/event_source/devices")
 HAS_PMU = (PMUS / "cpu").exists() or any(PMUS.glob("*/cpus"))
@@ -63,7 +63,7 @@ def test_no_event_displaces_another(start, profile, events):
 def test_modifiers_choose_kernel_or_user(start, profile, modifier, dso):
     mode = "read" if modifier == "k" else "clock"
     result = profile(start("stacks", mode, 0.3), "-e", f"cpu-clock:{modifier}", "-F", 999)
-    assert result.share(lambda s: (s["dso"] == "[kernel]") == (modifier == "k")) == 1
+    assert result.share(lambda s: is_kernel(s) == (modifier == "k")) == 1
     assert result.share(lambda sample: sample["dso"] == dso) > 0.5
 
 

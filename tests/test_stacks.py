@@ -1,12 +1,14 @@
 """Whole stacks, or a marker that says why not."""
 
+import os
+import time
 from collections import Counter
 
 import pytest
 from pytest import approx
 
 from harness import build, output_of
-from profiling import has_chain, is_kernel, names, run
+from profiling import has_chain, is_kernel, names, peak_mb, run
 
 STACKS = ["-g", "-F", 999]
 
@@ -112,6 +114,16 @@ def test_a_realigned_frame(start, profile):
         assert is_whole(sample) and has_chain(sample, "main", "realigned", "hot")
 
 
+def test_a_table_that_asks_for_gigabytes_spoils_only_its_frames(start, attach):
+    workload = start("stacks", "bad-table", 600)
+    lenient = {**os.environ, "ASAN_OPTIONS": "allocator_may_return_null=1"}
+    profiler = attach("-p", workload.pid, *STACKS, env=lenient)
+    workload.go()
+    time.sleep(0.5)
+    assert peak_mb(profiler.pid) < 200 + 10 * os.cpu_count()
+    assert len(profiler.stop().of(sym="bad_table", stack_end="broken")) > 100
+
+
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
@@ -152,7 +164,8 @@ def test_every_fault_from_exec_on_has_a_whole_stack():
 @pytest.mark.needs("addr2line", "clang")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_lines_and_inlined_frames_agree_with_addr2line(start, profile, compiler):
-    binary = build("spinner", compiler=compiler)
+    # Debian 12's addr2line misses inlined functions in clang's DWARF 5.
+    binary = build("spinner", *["-gdwarf-4"] * (compiler == "clang"), compiler=compiler)
     result = profile(start(binary, 0.3), *STACKS, "--lines")
     assert result.share(lambda s: has_chain(s, "main", "outer", "hot", "burn")) > 0.8
     for sample in {sample["off"]: sample for sample in result.of(dso=str(binary))}.values():

@@ -90,7 +90,7 @@ def test_an_idle_parent_points_to_children(start, attach):
 def test_children_that_outlive_their_parent_are_followed(start, attach):
     script = f"echo {{}}; read go; {build('threads')} child 1 > /dev/null &"
     workload = start("sh", "-c", script)
-    profiler = attach("-p", workload.pid, "--children")
+    profiler = attach("-p", workload.pid, "--children", "-F", 999)
     workload.finish()
     assert seconds(profiler.finish().of(sym="hot")) == approx(0.5, rel=0.2)
 
@@ -202,14 +202,14 @@ def test_what_is_no_v2_cgroup_is_refused(tmp_path):
 def test_every_cpu_is_covered_whatever_our_own_affinity(start, profile):
     cpus = sorted(os.sched_getaffinity(0))
     workload = start("taskset", "-c", cpus[-1], build("spinner"), 0.3)
-    result = profile(workload, prefix=["taskset", "-c", cpus[0]])
+    result = profile(workload, "-F", 999, prefix=["taskset", "-c", cpus[0]])
     assert result.share(lambda sample: sample["cpu"] == cpus[-1]) == 1
 
 
 def test_a_command_is_followed_from_exec_with_its_descendants(neighbour):
     result = tgprof(
         "-e",
-        "cpu-clock,page-faults",
+        "cpu-clock/freq=999,name=cpu-clock/,page-faults",
         "--",
         "sh",
         "-c",

@@ -9,6 +9,8 @@ mkdir -p "$corpus"
 # What libdw and libtraceevent leak on broken input is not ours to mend.
 printf 'leak:libdw\nleak:libelf\nleak:libtraceevent\nleak:libpfm\n' > "$1.leaks"
 export LSAN_OPTIONS="suppressions=$1.leaks:print_suppressions=0"
+# tgprof has oversized allocations by libdw fail, and libdw copes with that.
+export ASAN_OPTIONS=allocator_may_return_null=1
 
 case ${1##*/fuzz-} in
 events)
@@ -36,5 +38,5 @@ golang)
 	;;
 esac
 
-exec "$1" "$corpus" -max_total_time="$2" -max_len=$length -timeout=20 -close_fd_mask=2 \
+exec "$1" "$corpus" -max_total_time="$2" -max_len=$length -timeout=20 -malloc_limit_mb=1000000 -close_fd_mask=2 \
 	-artifact_prefix="$1." -verbosity=0 -print_funcs=0 -print_final_stats=1

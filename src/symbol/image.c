@@ -36,6 +36,7 @@ static void load_dwarf(struct image *image, const struct debug_search *search,
 	if (!source || (!options->lines && (!options->unwinding || image->go.bytes)))
 		return;
 	image->dwarf = elf_open_dwarf(source);
+	image->debug_frame.table = dwarf_getcfi(image->dwarf);
 	if (!image->dwarf || !options->lines)
 		return;
 	if (has_section(source, ".gnu_debugaltlink")) {
@@ -81,7 +82,7 @@ static void load(struct image *image, const struct debug_search *search,
 	/* Read now, while the file is open, for the bounds of functions. */
 	elf_section_data(image->elf, ".eh_frame", &header);
 	if (options->unwinding)
-		image->eh_frame = dwarf_getcfi_elf(image->elf);
+		image->eh_frame.table = image->eh_frame_table = dwarf_getcfi_elf(image->elf);
 	load_dwarf(image, search, options);
 	elf_release_fd(image->elf);
 	debugfile_release_fd(&image->debug);
@@ -138,7 +139,7 @@ void image_destroy(void *pointer)
 	table_clear(&image->sites, destroy_site);
 	table_clear(&image->readable_names, free);
 	lines_deinit(&image->lines);
-	dwarf_cfi_end(image->eh_frame);
+	dwarf_cfi_end(image->eh_frame_table);
 	dwarf_end(image->dwarf);
 	dwarf_end(image->shared_dwarf);
 	debugfile_close(&image->shared_debug);

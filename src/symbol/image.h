@@ -1,6 +1,7 @@
 /* One parsed ELF file: its layout, its names and its unwind tables. */
 #pragma once
 
+#include "symbol/cfi.h"
 #include "symbol/debugfile.h"
 #include "symbol/golang.h"
 #include "symbol/lines.h"
@@ -17,7 +18,8 @@ struct image {
 	ARRAY(GElf_Phdr) segments;
 	struct debug_file debug, mini, shared_debug;
 	Dwarf *dwarf, *shared_dwarf;
-	Dwarf_CFI *eh_frame;
+	Dwarf_CFI *eh_frame_table;
+	struct cfi eh_frame, debug_frame;
 
 	struct spans functions, stubs;
 	struct spans frame_bounds, variables; /* built on first use */

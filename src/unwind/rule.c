@@ -121,11 +121,11 @@ static struct rule *from_frame(Dwarf_Frame *frame)
 	return rule;
 }
 
-static struct rule *from_table(Dwarf_CFI *table, u64 address)
+static struct rule *from_table(struct cfi *cfi, u64 address)
 {
-	AUTO_FREE Dwarf_Frame *frame = NULL;
+	AUTO_FREE Dwarf_Frame *frame = cfi_find_frame(cfi, address);
 
-	return table && !dwarf_cfi_addrframe(table, address, &frame) ? from_frame(frame) : NULL;
+	return frame ? from_frame(frame) : NULL;
 }
 
 static struct rule *from_image(const struct site *site)
@@ -138,15 +138,14 @@ static struct rule *from_image(const struct site *site)
 	    header.e_ident[EI_CLASS] != ELFCLASS64)
 		return NULL;
 
-	struct rule *rule = from_table(image->eh_frame, site->address);
+	struct rule *rule = from_table(&image->eh_frame, site->address);
 
 	if (!rule && go_table_find(&image->go, site->address, &go)) {
 		if (go.is_outermost)
 			return rule_of_kind(RULE_OUTERMOST);
 		return go.switches_stack || go.frame_size < 0 ? NULL : arch_go_rule(go.frame_size);
 	}
-	if (!rule && image->dwarf)
-		rule = from_table(dwarf_getcfi(image->dwarf), site->address);
+	rule = rule ?: from_table(&image->debug_frame, site->address);
 	if (!rule && spans_find(&image->stubs, site->address))
 		rule = arch_entry_rule();
 	return rule;

@@ -153,6 +153,13 @@ KEEP static void realigned(double size)
 	NO_TAIL_CALL();
 }
 
+/* Its unwind table says "undefined" of register number 2^30, as a corrupt one might. */
+KEEP static void bad_table(double duration)
+{
+	__asm__ volatile(".cfi_escape 0x07, 0x80, 0x80, 0x80, 0x80, 0x04");
+	burn(duration);
+}
+
 KEEP static void layer(int depth, double rounds)
 {
 	char locals[368];
@@ -189,6 +196,7 @@ int main(int argc, char **argv)
 		{ "fiber", fiber },
 		{ "realigned", realigned },
 		{ "timed", timed },
+		{ "bad-table", bad_table },
 		{},
 	};
 
