@@ -79,7 +79,10 @@ def test_kernel_names_agree_with_kallsyms(start, profile):
 
 
 @without_pmu
-@pytest.mark.parametrize("event", ["cycles", "LLC-load-misses", "r01cd", "cpu/event=0x3c/"])
+@pytest.mark.parametrize(
+    "event",
+    ["cycles", "LLC-load-misses", "r01cd", "cpu/event=0x3c/", "BR_MISP_RETIRED:ALL_BRANCHES"],
+)
 def test_hardware_events_without_a_pmu_suggest_the_clock(event):
     message = refusal("-e", event, "--", "true", status=1)
     assert event in message and "no PMU" in message and "cpu-clock" in message

@@ -225,7 +225,7 @@ class TestFromSavedSamples:
         assert [section[0] for section in boxes(svg)] == [("cpu-clock", 5e6), ("page-faults", 7)]
         for text in (svg, report(path, "--format", "table")):
             assert "cpu-clock: 5.0 ms in 1" in text
-            assert "page-faults: 7 in 1 samples; 3 more were lost" in text
+            assert "page-faults: 7 in 1 sample; 3 more were lost" in text
 
     def test_incomplete_stacks_and_unnamed_functions_are_grouped(self):
         unnamed = [
@@ -303,6 +303,7 @@ class TestFromSavedSamples:
             line.split()[-2]: line.split()[2]
             for line in report(new, "--diff", base).splitlines()[2:]
         }
+        assert "main" not in rows, "it has no time of its own"
         assert list(rows)[0] == "grows" and (rows["goes"], rows["comes"]) == ("gone", "new")
         assert [float(rows[name][:-1]) for name in ("grows", "steady")] == approx([200, 0], abs=2)
         svg = report(new, "--diff", base, "--format", "svg")

@@ -15,10 +15,7 @@ export ASAN_OPTIONS=allocator_may_return_null=1
 case ${1##*/fuzz-} in
 events)
 	printf '{cs,faults:u}:k,cpu-clock/freq=9,name=x/,r1c0:pp,mem:0x10/8:w,uprobe:/a:b' > "$corpus/a"
-	printf 'mem_loads\0name: sys_enter_x\nID: 1\nformat:\n%s\n\n%s\n%s\n\nprint fmt: ""\0%064d' \
-		'field:int common_pid; offset:4; size:4; signed:1;' \
-		'field:char a[4]; offset:8; size:4; signed:0;' \
-		'field:__rel_loc u16[] b; offset:12; size:4; signed:0;' 0 > "$corpus/b"
+	printf 'mem_loads\0%064d' 0 > "$corpus/b"
 	;;
 report)
 	split -l 2 tests/fixtures/recording-0.1.json "$corpus/"

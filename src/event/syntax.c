@@ -1,4 +1,6 @@
 /* The grammar of -e: lists, {groups}, /terms/ and :modifiers. */
+#include <ctype.h>
+
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/parse.h"
@@ -115,6 +117,12 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 	vendor_for_each(list, offer_name, &near);
 	if (!near.count && (strchr(spec->name, ':') || geteuid() == 0))
 		tracepoint_for_each(list, offer_name, &near);
+	if (!near.count && isupper((u8)spec->name[0]) &&
+	    !pmu_cores(&list->pmus, (const struct pmu *[MAX_CORE_PMUS]){}))
+		return event_unavailable(
+			list,
+			"cannot use '%s': vendors' events need a PMU, and this machine has no PMU, as is usual in virtual machines; 'cpu-clock' works everywhere",
+			spec->label);
 	return log_error("unknown event '%s': %s", spec->name,
 			 suggest_text(&near, "'tgprof list' shows what this machine has"));
 }

@@ -136,17 +136,11 @@ static void add_box(const struct section *section, const struct tree_node *node,
 
 static void add_heading(const struct section *section)
 {
-	const struct profile_event *event = section->event;
 	struct buffer *out = section->context->out;
 
 	buffer_printf(out, "<text class=\"heading\" x=\"%.0f\" y=\"%d\">", MARGIN,
 		      section->top + SECTION_HEADER - 10);
-	add_xml(out, event->label->name, strlen(event->label->name));
-	buffer_add_text(out, ": ");
-	text_add_amount(out, (double)event->weight[section->side], event->label->is_time);
-	buffer_printf(out, " in %lu samples", event->samples[section->side]);
-	if (event->lost[section->side])
-		buffer_printf(out, "; %lu more were lost", event->lost[section->side]);
+	text_add_event_total(out, section->event, section->side, ESCAPE_XML);
 	if (section->context->options.is_diff)
 		buffer_printf(out, " (%s; red has grown and blue has shrunk)",
 			      section->side == SIDE_BASE ? "the base" : "the new run");

@@ -44,7 +44,7 @@ static void add_totals(struct format_context *context, u32 event, const struct s
 					i ? &sample->stack[i - 1] : &sample->leaf, &sample->datum);
 		struct tree_node *node = &profile->tree.nodes.items[row];
 
-		node->total[profile->side] += node->stamp == state->stamp ? 0 : sample->period;
+		node->total[SIDE_MAIN] += node->stamp == state->stamp ? 0 : sample->period;
 		node->stamp = state->stamp;
 	}
 }
@@ -77,7 +77,8 @@ static void add_sample(struct format_context *context, const struct sample *samp
 
 	profile->tree.nodes.items[row].self[profile->side] += sample->period;
 	profile->tree.nodes.items[row].samples += profile->side == SIDE_MAIN;
-	if (sample->depth && grouping_has(&profile->by, KEY_SYM, KEY_LINE))
+	if (sample->depth && !context->options.is_diff &&
+	    grouping_has(&profile->by, KEY_SYM, KEY_LINE))
 		add_totals(context, event, sample);
 	if (profile->side == SIDE_BASE)
 		return;
@@ -205,14 +206,7 @@ static void add_numbers(struct grid *grid, const struct format_context *context,
 
 static size_t shown_count(const struct format_context *context, const struct rows *rows)
 {
-	size_t count = rows->all.count;
-
-	while (context->options.is_diff && count &&
-	       !context->profile.tree.nodes.items[rows->all.items[count - 1].node]
-			.self[SIDE_BASE] &&
-	       !rows->all.items[count - 1].rank)
-		count--;
-	return context->options.is_terminal ? MIN(count, TERMINAL_ROWS) : count;
+	return context->options.is_terminal ? MIN(rows->all.count, TERMINAL_ROWS) : rows->all.count;
 }
 
 static void print_rows(struct format_context *context, const struct profile_event *event)
@@ -278,13 +272,9 @@ static void print_heading(struct format_context *context, const struct profile_e
 	struct buffer *out = context->out;
 
 	buffer_add_text(out, out->length ? "\n" : "");
-	text_add(out, event->label->name);
-	buffer_add_text(out, ": ");
-	text_add_amount(out, (double)event->weight[SIDE_MAIN], event->label->is_time);
-	buffer_printf(out, " in %lu samples", event->samples[SIDE_MAIN]);
-	if (event->lost[SIDE_MAIN] + event->lost[SIDE_BASE])
-		buffer_printf(out, "; %lu more were lost",
-			      event->lost[SIDE_MAIN] + event->lost[SIDE_BASE]);
+	text_add_event_total(out, event, SIDE_MAIN, ESCAPE_TERMINAL);
+	if (event->lost[SIDE_BASE])
+		buffer_printf(out, "; the base lost %lu", event->lost[SIDE_BASE]);
 	if (context->options.is_diff)
 		buffer_printf(out, "; the base is scaled from %.2f s to this run's %.2f s",
 			      (double)durations[SIDE_BASE] / NS_PER_SEC,

@@ -47,6 +47,18 @@ void text_add_amount(struct buffer *out, double amount, bool is_time)
 		buffer_printf(out, "%.3f s", amount / NS_PER_SEC);
 }
 
+void text_add_event_total(struct buffer *out, const struct profile_event *event, enum side side,
+			  enum escape_style style)
+{
+	buffer_add_escaped(out, event->label->name, strlen(event->label->name), style);
+	buffer_add_text(out, ": ");
+	text_add_amount(out, (double)event->weight[side], event->label->is_time);
+	buffer_printf(out, " in %lu sample%s", event->samples[side],
+		      event->samples[side] == 1 ? "" : "s");
+	if (event->lost[side])
+		buffer_printf(out, "; %lu more were lost", event->lost[side]);
+}
+
 static void add_address(struct buffer *out, u64 address)
 {
 	buffer_add_text(out, "0x");

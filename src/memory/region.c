@@ -115,8 +115,11 @@ static const char *label_of(struct region_label *label, const struct code_reader
 	case MAPPING_HEAP:
 		return "[heap]";
 	case MAPPING_VDSO:
-	case MAPPING_KERNEL_MADE:
 		return "[vdso]";
+	case MAPPING_VVAR:
+		return "[vvar]";
+	case MAPPING_KERNEL_MADE:
+		return NULL;
 	case MAPPING_STACK:
 		mapping->stack_of = reader->process->pid;
 		return label_with_range(label, mapping);

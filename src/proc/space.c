@@ -118,6 +118,8 @@ static enum mapping_kind classify(const struct reported_mapping *report)
 		return MAPPING_HEAP;
 	if (streq(path, "[stack]"))
 		return MAPPING_STACK;
+	if (after_prefix(path, "[vvar"))
+		return MAPPING_VVAR;
 	return streq(path, "[vdso]") ? MAPPING_VDSO : MAPPING_KERNEL_MADE;
 }
 

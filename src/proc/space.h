@@ -11,7 +11,8 @@ enum mapping_kind {
 	MAPPING_HEAP,
 	MAPPING_STACK, /* the main thread's */
 	MAPPING_VDSO,
-	MAPPING_KERNEL_MADE, /* [vvar], [uprobes] and the like */
+	MAPPING_VVAR,
+	MAPPING_KERNEL_MADE, /* [uprobes] and the like */
 };
 
 struct mapping {
