@@ -40,7 +40,7 @@ def test_descriptors_do_not_grow_with_threads(start, attach):
     for threads in (0, 5000):
         workload = start("threads", "crowd", threads)
         workload.go()
-        profiler = attach("-p", workload.pid, prefix=["prlimit", "--nofile=128:128"])
+        profiler = attach("-p", workload.pid, "-F", 499, prefix=["prlimit", "--nofile=128:128"])
         time.sleep(0.3)
         counts.append(len(os.listdir(f"/proc/{profiler.pid}/fd")))
         assert profiler.stop().count("sym")["hot"] > 10

@@ -4,9 +4,10 @@
 
 #include "base/log.h"
 
-#define PATIENCE_NS NS_PER_MS
+/* On a busy machine, the thread may have to wait for another's time slice to end. */
+#define PATIENCE_NS (5 * NS_PER_MS)
 #define WINDOW_NS (100 * NS_PER_MS)
-#define BUDGET_NS (10 * NS_PER_MS)
+#define BUDGET_NS (20 * NS_PER_MS)
 /* An instruction that few samples land on is unlikely to run again while we wait. */
 #define MIN_LOST_ADDRESSES 4
 #define FIRST_SHOTS 4
@@ -48,7 +49,7 @@ static void refill(struct next_runs *runs, struct next_run_pool *pool,
 	for (u32 i = 0; i < pool->count; i++)
 		pool->addresses[i] = timer_upcoming_address(request->access, shots[i],
 							    request->thread_pointer, request->op);
-	runs->spent_ns += MIN(clock_ns(CLOCK_MONOTONIC) - began, 2 * PATIENCE_NS);
+	runs->spent_ns += MIN(clock_ns(CLOCK_MONOTONIC) - began, PATIENCE_NS);
 }
 
 u64 next_runs_take(struct next_runs *runs, const struct next_run_request *request)
