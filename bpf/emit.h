@@ -28,6 +28,7 @@ struct draft {
 	enum record_kind kind;
 	enum kernel_stack kernel_stack;
 	bool without_stack;
+	__u32 is_reserved;
 	__u64 submit_flags;
 };
 
@@ -76,6 +77,7 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 	void *ring = bpf_map_lookup_elem(&rings, &cpu);
 	struct record *record = ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
 
+	draft->is_reserved = false;
 	if (!record) {
 		/* A stretch whose start is lost is still reported, with a stack marked broken. */
 		if (draft->kind == RECORD_REMAP)
@@ -89,6 +91,8 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 	__u64 into_batch = bpf_ringbuf_query(ring, BPF_RB_PROD_POS) & (settings.wake_bytes - 1);
 
 	draft->submit_flags = BPF_RB_NO_WAKEUP << ((into_batch - size - BPF_RINGBUF_HDR_SZ) >> 63);
+	draft->is_reserved = true;
+	barrier_var(draft->is_reserved);
 	record->cpu = cpu;
 	return record;
 }
@@ -148,7 +152,9 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	struct record *record = has_stack ? reserve_for_plan(draft, payload_size, &plan) :
 					    reserve(draft, sizeof(*record) + payload_size);
 
-	if (!record)
+	/* Not by the pointer: Linux 6.1 would believe that a second test of it could fail. */
+	barrier_var(draft->is_reserved);
+	if (!draft->is_reserved)
 		return NULL;
 	record->time = draft->time;
 	record->ip = draft->ip;

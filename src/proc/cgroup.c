@@ -11,7 +11,7 @@
 #include "base/log.h"
 
 /* Bounds the memory for names where cgroups come and go. */
-#define MAX_REMEMBERED_NAMES 16384
+#define MAX_REMEMBERED_NAMES 4096
 
 /* Returns the rest of `path` below `ancestor`, "" if they are the same, or NULL. */
 static const char *path_below(const char *path, const char *ancestor)
