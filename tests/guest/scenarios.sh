@@ -32,7 +32,7 @@ run by-thread stat -e task-clock --by thread -- threads pair 0.3
 run doctor doctor
 
 insmod /brd.ko
-run module -g -e kprobe:brd_submit_bio -- dd if=/dev/ram0 of=/dev/null count=1 iflag=direct
+run module -g -e kprobe:brd_submit_bio -- dd if=/dev/zero of=/dev/ram0 count=8 conv=fsync
 
 sleep 600 | calls waits > /dev/null &
 blocked=$!
