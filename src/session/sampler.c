@@ -1,11 +1,14 @@
 #include "session/sampler.h"
 
+#include <malloc.h>
+
 #include "base/log.h"
 
 /* A line must reach its reader within 200 ms, and the first one much sooner. */
 #define DRAIN_EVERY_NS (100 * NS_PER_MS)
 #define FIRST_DRAIN_NS (5 * NS_PER_MS)
 #define SWEEP_EVERY_NS NS_PER_SEC
+#define TRIM_EVERY_NS (10 * NS_PER_SEC)
 #define MAX_HELD_FILES 4096
 
 static u64 page_align(u64 address)
@@ -140,6 +143,11 @@ bool sampler_step(struct sampler *sampler)
 	if (now >= sampler->next_sweep) {
 		sampler->next_sweep = now + SWEEP_EVERY_NS;
 		tracker_sweep(&sampler->tracker, now);
+	}
+	/* Parsed files come and go, and leave holes in the heap that only this gives back. */
+	if (age >= sampler->trimmed_at_age + TRIM_EVERY_NS) {
+		sampler->trimmed_at_age = age;
+		malloc_trim(0);
 	}
 	return true;
 }
