@@ -73,6 +73,8 @@ def test_a_rare_event_reaches_the_reader_promptly(start, attach):
 
 @pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_in_a_flood(start, attach, by):
+    # Under nohup, tgprof would inherit an ignored SIGHUP and rightly keep to it.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     workload = start("calls", "flood", 1e10)
     profiler = attach("-p", workload.pid, "-e", GETPPID)
     workload.go()
