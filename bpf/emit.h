@@ -144,7 +144,8 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 {
 	bool has_stack = settings.stack_mode != STACKS_OFF && !draft->without_stack;
 	struct task_struct *task = draft->task;
-	struct stack_plan plan;
+	/* The compiler may load it on any path, and older kernels refuse to read unset stack. */
+	struct stack_plan plan = {};
 
 	if (has_stack)
 		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);

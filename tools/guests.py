@@ -102,6 +102,7 @@ class Guest:
     def kernel(self) -> Path:
         pattern = rf"^linux-image-{re.escape(self.series)}\..*-cloud-{self.architecture}$"
         names = self.apt("apt-cache", "search", "--names-only", pattern).splitlines()
+        assert names, f"apt has no Linux {self.series}; add bookworm-security to its sources"
         newest = max(
             (line.split()[0] for line in names),
             key=lambda name: [int(number) for number in re.findall(r"\d+", name)],
