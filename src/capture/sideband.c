@@ -135,25 +135,31 @@ static void dispatch(struct sideband *sideband, const struct perf_event_header *
 	}
 }
 
-/* Copies records out, since they can wrap. Returns the position reached. */
-static u64 read_records(struct sideband *sideband, u64 tail, u64 head,
+/* Copies records out, since they can wrap. Returns the time until which none of them is missing. */
+static u64 read_records(struct sideband *sideband, u64 start, u64 head,
 			const struct sideband_handlers *handlers)
 {
+	u64 whole_until = UINT64_MAX;
 	const u8 *data = (const u8 *)sideband->page + sideband->page->data_offset;
 	u64 record[MAX_RECORD / sizeof(u64)];
 
-	while (tail < head) {
+	for (u64 tail = start; tail < head;) {
 		size_t offset = tail & (sideband->size - 1);
-		size_t size = ((const struct perf_event_header *)(data + offset))->size;
+		const struct perf_event_header *header = (const void *)(data + offset);
+		size_t size = header->size;
 		size_t wanted = MIN(size, sizeof(record)),
 		       first = MIN(wanted, sideband->size - offset);
 
+		/* A small record can fit where a large one was lost. A loss at the start is old
+		 * news. */
+		if (header->type == PERF_RECORD_LOST && tail != start)
+			whole_until = MIN(whole_until, sideband->last_time);
 		memcpy(record, data + offset, first);
 		memcpy((u8 *)record + first, data, wanted - first);
 		dispatch(sideband, (const void *)record, handlers);
 		tail += size;
 	}
-	return tail;
+	return MIN(whole_until, sideband->last_time);
 }
 
 void sideband_read(struct sideband *sideband, const struct sideband_handlers *handlers)
@@ -166,8 +172,10 @@ void sideband_read(struct sideband *sideband, const struct sideband_handlers *ha
 
 	if (head == tail)
 		return;
-	__atomic_store_n(&sideband->page->data_tail, read_records(sideband, tail, head, handlers),
-			 __ATOMIC_RELEASE);
+
+	u64 whole_until = read_records(sideband, tail, head, handlers);
+
+	__atomic_store_n(&sideband->page->data_tail, head, __ATOMIC_RELEASE);
 
 	/*
 	 * The kernel tells of a loss only with the next record that fits, which may be long after
@@ -177,7 +185,7 @@ void sideband_read(struct sideband *sideband, const struct sideband_handlers *ha
 	if (__atomic_load_n(&sideband->page->data_head, __ATOMIC_ACQUIRE) - tail >
 	    sideband->size - MAX_RECORD) {
 		struct change gap = { .kind = CHANGE_GAP,
-				      .time = sideband->last_time,
+				      .time = whole_until,
 				      .gap_end =
 					      clock_ns(CLOCK_MONOTONIC) + handlers->clock_offset };
 
