@@ -24,4 +24,5 @@ int event_tests(void);
 int field_tests(void);
 int memory_tests(void);
 int merge_tests(void);
+int sideband_tests(void);
 int space_tests(void);
