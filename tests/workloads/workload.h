@@ -26,7 +26,8 @@
 /* Work after a call, which stops the compiler from turning it into a jump. */
 #define NO_TAIL_CALL() __asm__ volatile("")
 
-#define say(...) (printf(__VA_ARGS__), putchar('\n'), fflush(stdout))
+/* One call writes the whole line, so the lines of two threads never mix. */
+#define say(format, ...) (printf(format "\n", ##__VA_ARGS__), fflush(stdout))
 
 static inline double seconds(clockid_t clock)
 {
