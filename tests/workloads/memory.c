@@ -4,6 +4,7 @@
 #define WORDS (1L << 25) /* 256 MB, far more than any cache */
 #define STRIDE 8	 /* only the first word of each cache line is ever read */
 #define LINES (WORDS / STRIDE)
+#define PAGE_WORDS (PAGE / 8)
 
 static volatile uint64_t sink;
 
@@ -12,13 +13,20 @@ static inline uint64_t scramble(uint64_t state)
 	return state * 6364136223846793005 + 1442695040888963407;
 }
 
+static uint64_t *untouched_region(const char *name, long words)
+{
+	uint64_t *memory = (uint64_t *)map_pages(words / PAGE_WORDS);
+
+	say("{\"name\":\"%s\",\"start\":%lu,\"size\":%ld}", name, (uintptr_t)memory, words * 8);
+	return memory;
+}
+
 static uint64_t *region(const char *name, long words)
 {
-	uint64_t *memory = (uint64_t *)map_pages(words * (long)sizeof(uint64_t) / PAGE);
+	uint64_t *memory = untouched_region(name, words);
 
-	for (long i = 0; i < words; i += PAGE / sizeof(uint64_t))
+	for (long i = 0; i < words; i += PAGE_WORDS)
 		memory[i] = 0;
-	say("{\"name\":\"%s\",\"start\":%lu,\"size\":%ld}", name, (uintptr_t)memory, words * 8);
 	return memory;
 }
 
@@ -35,16 +43,28 @@ static void end(double began)
 	say("{\"seconds\":%f,\"count\":1}", thread_seconds() - began);
 }
 
-/* Each value read is 0 and feeds the next address, so that the reads cannot overlap. */
+/*
+ * Time splits as the reads do only if every read costs the same. So each line is as likely as any
+ * other, and the arrays take turns at the machine's pages, of which some may be slower.
+ */
 KEEP static void three_to_one(double count)
 {
-	const uint64_t *often = region("often", WORDS), *seldom = region("seldom", WORDS);
-	double began = begin();
-	uint64_t state = 1;
+	const long quarter = WORDS / 2;
+	uint64_t *often = untouched_region("often", 3 * quarter),
+		 *seldom = untouched_region("seldom", quarter), state = 1;
 
+	for (long i = 0; i < quarter; i += PAGE_WORDS)
+		seldom[i] = often[i] = often[quarter + i] = often[2 * quarter + i] = 0;
+
+	double began = begin();
+
+	/* Each value read is 0 and feeds the next address, so that the reads cannot overlap. */
 	for (long i = 0; i < (long)count; i++) {
 		state = scramble(state);
-		state += (state >> 62 ? often : seldom)[(state >> 30) % LINES * STRIDE];
+
+		uint64_t at = (state >> 30) % (4 * quarter / STRIDE) * STRIDE;
+
+		state += at < 3 * quarter ? often[at] : seldom[at - 3 * quarter];
 	}
 	sink = state;
 	end(began);
@@ -52,7 +72,7 @@ KEEP static void three_to_one(double count)
 
 KEEP static void with_hot_page(double count)
 {
-	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE / 8);
+	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE_WORDS);
 	double began = begin();
 	uint64_t state = 1;
 
@@ -79,7 +99,7 @@ KEEP static uint64_t read_either(const uint64_t *cold, const uint64_t *hot, long
 
 static void cold_once_in_16(double count)
 {
-	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE / 8);
+	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE_WORDS);
 	double began = begin();
 
 	sink = read_either(cold, hot, 4 * (long)count);
