@@ -8,7 +8,7 @@
 #define DRAIN_EVERY_NS (100 * NS_PER_MS)
 #define FIRST_DRAIN_NS (5 * NS_PER_MS)
 #define SWEEP_EVERY_NS NS_PER_SEC
-#define TRIM_EVERY_NS (10 * NS_PER_SEC)
+#define SWEEPS_PER_FORGETTING 30
 #define MAX_HELD_FILES 4096
 
 static u64 page_align(u64 address)
@@ -123,6 +123,18 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	return 0;
 }
 
+/* Lets go of what the target no longer uses, so that memory does not grow with the run's length. */
+static void sweep(struct sampler *sampler, u64 now)
+{
+	sampler->next_sweep = now + SWEEP_EVERY_NS;
+	tracker_sweep(&sampler->tracker, now);
+	if (++sampler->sweeps % SWEEPS_PER_FORGETTING)
+		return;
+	code_index_forget_idle(&sampler->resolver.code);
+	kernel_names_forget_idle(&sampler->resolver.kernel);
+	malloc_trim(0);
+}
+
 bool sampler_step(struct sampler *sampler)
 {
 	struct capture *capture = &sampler->run.capture;
@@ -140,15 +152,8 @@ bool sampler_step(struct sampler *sampler)
 
 	sampler->next_drain = MIN(wanted, now + MIN(MAX(age, FIRST_DRAIN_NS), DRAIN_EVERY_NS));
 	tracker_advance(&sampler->tracker, capture->reached);
-	if (now >= sampler->next_sweep) {
-		sampler->next_sweep = now + SWEEP_EVERY_NS;
-		tracker_sweep(&sampler->tracker, now);
-	}
-	/* Parsed files come and go, and leave holes in the heap that only this gives back. */
-	if (age >= sampler->trimmed_at_age + TRIM_EVERY_NS) {
-		sampler->trimmed_at_age = age;
-		malloc_trim(0);
-	}
+	if (now >= sampler->next_sweep)
+		sweep(sampler, now);
 	return true;
 }
 

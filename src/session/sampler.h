@@ -12,7 +12,7 @@ struct sampler {
 	bool is_open;
 
 	s64 wall_offset; /* from the records' clock to Unix time */
-	u64 next_drain, next_sweep, trimmed_at_age;
+	u64 next_drain, next_sweep, sweeps;
 	bool kernel_code_changed;
 	u64 elapsed, skipped_runs; /* set by sampler_finish() */
 };

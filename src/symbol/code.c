@@ -17,6 +17,18 @@ void code_index_deinit(struct code_index *index)
 	free(index->first_unreadable);
 }
 
+void code_index_forget_idle(struct code_index *index)
+{
+	table_for_each(slot, &index->tracker->files.by_report) {
+		for (const struct file *file = slot->value; file; file = file->older) {
+			struct image *image = file->image.data;
+
+			if (image)
+				sites_forget_idle(&image->sites);
+		}
+	}
+}
+
 void code_recheck_mappings(struct code_reader *reader)
 {
 	tracker_recheck(reader->index->tracker, reader->process);

@@ -17,6 +17,7 @@ struct code_index {
 };
 
 void code_index_deinit(struct code_index *index);
+void code_index_forget_idle(struct code_index *index);
 
 /* One sampled thread, for looking up the addresses of one sample. */
 struct code_reader {

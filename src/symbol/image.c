@@ -124,19 +124,13 @@ struct image *image_create_vdso(const struct image_options *options)
 	return image;
 }
 
-static void destroy_site(void *site)
-{
-	site_deinit(site);
-	free(site);
-}
-
 void image_destroy(void *pointer)
 {
 	struct image *image = pointer;
 
 	if (!image)
 		return;
-	table_clear(&image->sites, destroy_site);
+	table_clear(&image->sites, site_destroy);
 	table_clear(&image->readable_names, free);
 	lines_deinit(&image->lines);
 	dwarf_cfi_end(image->eh_frame_table);

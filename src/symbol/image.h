@@ -40,8 +40,11 @@ struct site *image_make_site(struct image *image, u64 file_offset, bool is_retur
 
 static inline struct site *image_site(struct image *image, u64 file_offset, bool is_return)
 {
-	return table_get(&image->sites, file_offset << 1 | is_return) ?:
-		       image_make_site(image, file_offset, is_return);
+	struct site *site = table_get(&image->sites, file_offset << 1 | is_return) ?:
+				    image_make_site(image, file_offset, is_return);
+
+	site->is_recent = true;
+	return site;
 }
 
 /* These find the segment that holds a byte of code in the file, and any address in memory. */

@@ -28,9 +28,7 @@ static void destroy_entry(void *pointer)
 {
 	struct jit_entry *entry = pointer;
 
-	if (entry->site)
-		site_deinit(entry->site);
-	free(entry->site);
+	site_destroy(entry->site);
 	free(entry);
 }
 

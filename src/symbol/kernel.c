@@ -4,57 +4,55 @@
 
 #define CORE_DSO "[kernel]"
 
-struct kernel_place {
-	struct place place;
-	char text[];
-};
-
-static struct kernel_place *parse_name(const char *printed)
+/* The site's strings follow it in the same block. */
+static struct site *make_site(const char *printed)
 {
 	size_t size = strlen(printed) + 1;
-	struct kernel_place *named = xcalloc(1, sizeof(*named) + size);
-	char *text = memcpy(named->text, printed, size), *offset = strstr(text, "+0x"),
+	struct site *site = xcalloc(1, sizeof(*site) + size);
+	char *text = memcpy(site + 1, printed, size), *offset = strstr(text, "+0x"),
 	     *module = strstr(text, " [");
 
-	named->place.dso = module				     ? module + 1 :
-			   after_prefix(text, "bpf_prog_") && offset ? "[bpf]" :
-								       CORE_DSO;
+	if (module)
+		site->place.dso = module + 1;
+	else
+		site->place.dso = after_prefix(text, "bpf_prog_") && offset ? "[bpf]" : CORE_DSO;
 	/* An address that has no symbol is printed as a bare number. */
 	if (offset) {
 		*offset = '\0';
-		named->place.sym = text;
+		site->place.sym = text;
 	}
-	return named;
+	return site;
 }
 
 struct place *kernel_place(struct kernel_names *names, u64 address, bool is_return)
 {
 	u64 inside = address - is_return;
-	struct kernel_place *named =
-		table_get(&names->core, inside) ?: table_get(&names->loadable, inside);
+	struct site *site = table_get(&names->core, inside) ?: table_get(&names->loadable, inside);
 
-	if (!named) {
-		named = parse_name(names->look_up(names->context, inside) ?: "");
-		table_put(named->place.sym && streq(named->place.dso, CORE_DSO) ? &names->core :
-										  &names->loadable,
-			  inside, named);
+	if (!site) {
+		site = make_site(names->look_up(names->context, inside) ?: "");
+
+		bool is_core = site->place.sym && streq(site->place.dso, CORE_DSO);
+
+		table_put(is_core ? &names->core : &names->loadable, inside, site);
 	}
-	return &named->place;
+	site->is_recent = true;
+	return &site->place;
 }
 
-static void destroy_place(void *value)
+void kernel_names_forget_idle(struct kernel_names *names)
 {
-	free(((struct kernel_place *)value)->place.memo);
-	free(value);
+	sites_forget_idle(&names->core);
+	sites_forget_idle(&names->loadable);
 }
 
 void kernel_names_forget_loadable(struct kernel_names *names)
 {
-	table_clear(&names->loadable, destroy_place);
+	table_clear(&names->loadable, site_destroy);
 }
 
 void kernel_names_deinit(struct kernel_names *names)
 {
 	kernel_names_forget_loadable(names);
-	table_clear(&names->core, destroy_place);
+	table_clear(&names->core, site_destroy);
 }

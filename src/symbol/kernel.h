@@ -1,8 +1,7 @@
 /* Names for addresses in the kernel, its modules and BPF programs. */
 #pragma once
 
-#include "base/table.h"
-#include "model/sample.h"
+#include "symbol/site.h"
 
 struct kernel_names {
 	/* Returns "name+0x10/0x40 [module]", as the kernel prints an address; or NULL. */
@@ -12,6 +11,8 @@ struct kernel_names {
 };
 
 struct place *kernel_place(struct kernel_names *names, u64 address, bool is_return);
+
+void kernel_names_forget_idle(struct kernel_names *names);
 
 /* Call it when modules or BPF programs may have come or gone. */
 void kernel_names_forget_loadable(struct kernel_names *names);

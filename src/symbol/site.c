@@ -12,3 +12,27 @@ void site_deinit(struct site *site)
 	free(site->recipes);
 	free(site->outline);
 }
+
+void site_destroy(void *site)
+{
+	if (site)
+		site_deinit(site);
+	free(site);
+}
+
+static bool drop_if_idle(void *value, void *context UNUSED)
+{
+	struct site *site = value;
+
+	if (!site->is_recent) {
+		site_destroy(site);
+		return true;
+	}
+	site->is_recent = false;
+	return false;
+}
+
+void sites_forget_idle(struct table *sites)
+{
+	table_prune(sites, drop_if_idle, NULL);
+}

@@ -3,6 +3,6 @@
 int main(void)
 {
 	return base_tests() + event_tests() + field_tests() + memory_tests() + merge_tests() +
-		       sideband_tests() + space_tests() !=
+		       sideband_tests() + site_tests() + space_tests() !=
 	       0;
 }
