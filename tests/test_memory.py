@@ -67,7 +67,7 @@ def test_shares_follow_the_time(pattern, profile, compiler, name, function, regi
     workload = pattern(name, compiler=compiler)
     result = profile(workload, *LOADS, "-F", 1999)
     assert shares_by_region(workload, result, function)[region] == share
-    assert seconds(result.samples) > 0.65 * result.truth[0]["seconds"]
+    assert seconds(result.samples) > 0.65 * result.truth[0]["cpu"]
     assert result.summary["events"][0]["not_attributed"]["kernel"] > 0
 
 
@@ -84,14 +84,15 @@ def test_stores(pattern, profile):
     assert result.share(lambda s: s["addr"] and region_of(workload, s["addr"])[0] == "to") >= 0.85
 
 
-def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach):
-    workload, bystander = pattern("chase"), pattern("chase", READS / 2)
+@pytest.mark.parametrize("chase,distinct", [("chase", 1), ("chase-with-calls", 1 / 8)])
+def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach, chase, distinct):
+    workload, bystander = pattern(chase), pattern(chase, READS / 2)
     profiler = attach("-p", workload.pid, *LOADS)
     bystander.finish(), workload.finish()
     result = profiler.finish()
     later = [sample for sample in result.samples if "next_addr" in sample]
     assert len(later) >= 0.85 * len(result.samples)
-    assert len({sample["next_addr"] for sample in later}) == len(later)
+    assert len({sample["next_addr"] for sample in later}) >= 0.99 * distinct * len(later)
     for sample in later:
         name, offset = region_of(workload, sample["next_addr"])
         assert (sample["addr"], name, offset % 64) == (None, "list", 0)
@@ -99,11 +100,11 @@ def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach):
         "\n\n"
     )
     assert later[0]["next_region"] not in by_time and "[unknown]" in by_time.splitlines()[2]
-    assert re.search(r"100.00% +\d+ +chase +" + re.escape(later[0]["next_region"]), by_count)
+    assert re.search(r"100.00% +\d+ +chase\w* +" + re.escape(later[0]["next_region"]), by_count)
 
 
 def test_without_a_free_debug_register(pattern, attach):
-    workload = pattern("chase", READS / 3)
+    workload = pattern("chase-with-calls", READS / 3)
     attach("-p", workload.pid, "-e", "mem:0x1000,mem:0x2000,mem:0x3000,mem:0x4000")
     profiler = attach("-p", workload.pid, *LOADS)
     workload.finish()
@@ -114,7 +115,7 @@ def test_without_a_free_debug_register(pattern, attach):
 
 @pytest.mark.needs("gdb")
 def test_a_debugger_keeps_working(pattern, attach, cleanup):
-    workload = pattern("chase", READS / 2)
+    workload = pattern("chase-with-calls", READS / 2)
     commands = ["watch sink", "shell touch armed", "continue", "detach"]
     gdb = cleanup.enter_context(
         running(

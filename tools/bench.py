@@ -38,10 +38,12 @@ from measure import (
     bpftrace,
     measure,
     median,
+    on_and_off,
     paired,
     perf,
     ratio,
     run,
+    slowdown,
     tgprof,
     time_work,
 )
@@ -272,18 +274,14 @@ def switches() -> None:
 
 @row
 def memory() -> None:
-    for pattern in ("three-to-one", "chase"):
-
-        def start(pattern: str = pattern) -> Workload:
-            workload = starter("memory", pattern, 1e7)()
-            list(iter(workload.read, {}))
-            return workload
-
-        compare(
-            f"mem_loads on the timer: {pattern}",
-            start,
-            {"tgprof": tgprof("-e", "mem_loads", "--mem-source", "timer")},
-        )
+    tool, lines = tgprof("-e", "mem_loads", "--mem-source", "timer"), []
+    for pattern in ("three-to-one", "chase", "chase-with-calls"):
+        with started("memory", pattern, 7e5, -1) as busy, started("spinner") as idle:
+            costs = on_and_off(
+                lambda: time_work(busy), {"target": (tool, busy.pid), "floor": (tool, idle.pid)}
+            )
+        lines.append([pattern, *(slowdown(costs[n], costs["alone"]) for n in ("target", "floor"))])
+    table("mem_loads on the timer, at the default rate", "|Added to target|Floor", lines)
 
 
 @row

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import mmap
 import os
 import re
@@ -17,6 +19,7 @@ from typing import IO, Callable, Iterator, Sequence
 from harness import TGPROF, Process, Workload, read_line
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
+SHORT_ROUNDS = 30 * ROUNDS
 Command = Sequence[object]
 
 
@@ -87,13 +90,14 @@ class Tool:
                 assert line, f"{process.args!r} did not start"
 
     @contextlib.contextmanager
-    def watching(self, pid: int, cost: Cost) -> Iterator[None]:
+    def watching(self, pid: int, cost: Cost, warm: bool = True) -> Iterator[None]:
         command = [str(word).replace("PID", str(pid)) for word in self.command]
         if self.name == "perf":
             os.mkfifo("control")
             os.mkfifo("answer")
             command += ["-D", "-1", "--control", "fifo:control,answer"]
-        warm_memory()
+        if warm:
+            warm_memory()
         with contextlib.ExitStack() as stack:
             process = Measured(command, stack.enter_context(open("recorded", "wb")))
             stack.callback(process.end)
@@ -189,6 +193,32 @@ def alternate(
             name = names[(first + turn) % len(names)]
             costs[name].append(contenders[name]())
     return costs
+
+
+def on_and_off(
+    work: Callable[[], float], watchers: dict[str, tuple[Tool, int]]
+) -> dict[str, list[Cost]]:
+    """
+    For slowdowns that the differences between two starts of a program would hide. One process
+    lives on, and many short pieces of its work are timed with each tool on a pid, and "alone".
+    """
+
+    def piece(tool: Tool | None = None, pid: int = 0) -> Cost:
+        cost = Cost()
+        with tool.watching(pid, cost, warm=False) if tool else contextlib.nullcontext():
+            work()  # so that the timed piece sees the profiler's steady state
+            cost.target = work()
+        return cost
+
+    pieces = {name: functools.partial(piece, *watcher) for name, watcher in watchers.items()}
+    return alternate({**pieces, "alone": piece}, SHORT_ROUNDS)
+
+
+def slowdown(costs: Sequence[Cost], alone: Sequence[Cost]) -> str:
+    """The median, and half the width of its 95% confidence interval."""
+    changes = paired(costs, alone, "target", lambda a, b: 100 * (a / b - 1))
+    low, middle, high = statistics.quantiles(changes, n=4)
+    return f"{middle:.1f}% ± {1.57 * (high - low) / math.sqrt(len(changes)):.1f}"
 
 
 def median(costs: Sequence[Cost], key: str) -> float:

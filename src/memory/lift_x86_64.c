@@ -4,6 +4,8 @@
 #define AX 0
 #define DX 2
 #define SP 4
+#define IF_ZERO 4
+#define IF_SIGN 8
 /* No instruction makes more nodes than this. */
 #define MAX_NODES_PER_INSTRUCTION 48
 
@@ -153,11 +155,25 @@ static u8 compare(struct lifter *lifter, u8 a, u8 b)
 		(struct node){ OP_COMPARE, lifter->instruction->operands[0].size, { a, b } });
 }
 
+static u8 sum_flags(struct lifter *lifter, u8 sum)
+{
+	return unary(lifter, OP_SUM_FLAGS, sum, lifter->instruction->operands[0].size);
+}
+
 /* Every conditional instruction has its condition in the low four bits of its opcode. */
 static u8 condition(struct lifter *lifter)
 {
-	return unary(lifter, OP_CONDITION, lifter->registers[FLAGS],
-		     lifter->instruction->decoded.opcode & 15);
+	u8 flags = lifter->registers[FLAGS], number = lifter->instruction->decoded.opcode & 15;
+	const struct node setter = lifter->recipe->nodes[flags];
+
+	/* A sum's zero and sign flags are those of comparing it with zero. Its others are not. */
+	if (setter.operation == OP_SUM_FLAGS &&
+	    ((number & ~1) == IF_ZERO || (number & ~1) == IF_SIGN))
+		flags = add_node(lifter,
+				 (struct node){ OP_COMPARE,
+						setter.width,
+						{ setter.inputs[0], constant(lifter, 0) } });
+	return unary(lifter, OP_CONDITION, flags, number);
 }
 
 static bool has_twin_operands(const struct instruction *instruction)
@@ -181,9 +197,18 @@ static u8 lift_arithmetic(struct lifter *lifter, enum operation operation, bool 
 	if (keeps_result)
 		write_operand(lifter, 0, result);
 	if (operation == OP_ADD)
-		return opaque(lifter);
+		return sum_flags(lifter, result);
 	return operation == OP_SUBTRACT ? compare(lifter, a, b) :
 					  compare(lifter, result, constant(lifter, 0));
+}
+
+/* For inc and dec. Returns the node of the flags. */
+static u8 lift_step(struct lifter *lifter, u64 step)
+{
+	u8 sum = binary(lifter, OP_ADD, read_operand(lifter, 0), constant(lifter, step));
+
+	write_operand(lifter, 0, sum);
+	return sum_flags(lifter, sum);
 }
 
 /* BMI2's forms have a destination of their own, so the source is the last operand but one. */
@@ -300,9 +325,7 @@ static bool lift_computation(struct lifter *lifter, u8 *flags)
 		break;
 	case ZYDIS_MNEMONIC_INC:
 	case ZYDIS_MNEMONIC_DEC:
-		write_operand(lifter, 0,
-			      binary(lifter, OP_ADD, read_operand(lifter, 0),
-				     constant(lifter, mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1)));
+		*flags = lift_step(lifter, mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1);
 		break;
 	case ZYDIS_MNEMONIC_NEG:
 	case ZYDIS_MNEMONIC_NOT:
@@ -485,10 +508,27 @@ void lift_path(struct recipe *recipe, const struct instruction *path, size_t len
 	}
 }
 
-void lift_upcoming(struct recipe *recipe, const struct instruction *instruction)
+/* A string instruction runs any number of rounds, and other jumps test what is not modelled. */
+static bool is_foreseeable(const ZydisDecodedInstruction *decoded)
+{
+	return decoded->meta.category != ZYDIS_CATEGORY_STRINGOP &&
+	       (decoded->meta.category != ZYDIS_CATEGORY_COND_BR || is_flag_jump(decoded));
+}
+
+bool lift_ahead(struct recipe *recipe, const struct instruction *path, size_t length)
 {
 	struct lifter lifter = begin(recipe);
+	u8 registers[RECIPE_INPUTS];
 
-	lifter.instruction = instruction;
+	/* The sampled registers are those at the start. */
+	lifter.registers = memcpy(registers, recipe->sampled, sizeof(registers));
+	for (lifter.instruction = path; lifter.instruction + 1 < path + length;
+	     lifter.instruction++) {
+		if (!is_foreseeable(&lifter.instruction->decoded) ||
+		    recipe->node_count > MAX_NODES - 2 * MAX_NODES_PER_INSTRUCTION)
+			return false;
+		lift_instruction(&lifter, lifter.instruction[1].address);
+	}
 	note_addresses(&lifter);
+	return true;
 }

@@ -21,5 +21,8 @@ bool lift_accesses_memory(const struct instruction *instruction);
 void lift_path(struct recipe *recipe, const struct instruction *path, size_t length, size_t culprit,
 	       u64 next_address);
 
-/* The recipe for registers that were sampled before an instruction's access, and not after it. */
-void lift_upcoming(struct recipe *recipe, const struct instruction *instruction);
+/*
+ * `path` holds instructions that are about to run, in order, and the access is the last one's.
+ * Returns false if the path cannot be followed; one of a single instruction always can.
+ */
+bool lift_ahead(struct recipe *recipe, const struct instruction *path, size_t length);

@@ -22,6 +22,7 @@ struct paths {
 		u64 access;   /* the address of the instruction that is to blame, or 0 */
 		u32 recipe;   /* for the registers at the sampled address */
 		u32 upcoming; /* for the registers just before `access` runs */
+		u32 next_run; /* from the sampled address round to `access` again, or 0 */
 	} all[MAX_PATHS];
 };
 

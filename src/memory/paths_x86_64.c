@@ -182,7 +182,7 @@ static void finish_path(struct search *search, size_t length)
 	path->recipe = store_recipe(search);
 	if (culprit < length) {
 		path->access = search->path[culprit].address;
-		lift_upcoming(&search->recipe, &search->path[culprit]);
+		lift_ahead(&search->recipe, &search->path[culprit], 1);
 		path->upcoming = store_recipe(search);
 	}
 }
@@ -230,12 +230,46 @@ static void add_string_move(struct search *search, const struct outline_entry *e
 	    !(here->decoded.attributes &
 	      (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)))
 		return;
-	lift_upcoming(&search->recipe, here);
+	lift_ahead(&search->recipe, here, 1);
 
 	u32 recipe = store_recipe(search);
 
 	search->header.all[search->header.count++] = (struct path){ here->address, recipe, recipe };
 	search->header.is_in_string_move = true;
+}
+
+/* Guesses that a loop goes round again and is not left. Each sample's registers check the guess. */
+static const struct outline_entry *likely_successor(const struct outline *outline,
+						    const struct outline_entry *entry)
+{
+	if (entry->target != NO_TARGET &&
+	    (entry->flow == FLOW_ENDS || entry->target <= entry->offset))
+		return entry_at(outline, entry->target);
+	return entry->flow == FLOWS_ON ? entry_at(outline, entry->offset + entry->length) : NULL;
+}
+
+/* Returns the recipe for the way from `entry` round to `access`, or 0 if there is no short one. */
+static u32 find_next_run(struct search *search, const struct outline_entry *entry, u64 access)
+{
+	for (size_t length = 1;
+	     entry && length <= MAX_PATH_LENGTH && decode(search, entry, &search->path[length - 1]);
+	     length++, entry = likely_successor(search->outline, entry)) {
+		if (search->path[length - 1].address == access)
+			return lift_ahead(&search->recipe, search->path, length) ?
+				       store_recipe(search) :
+				       0;
+	}
+	return 0;
+}
+
+static void add_next_runs(struct search *search, const struct outline_entry *entry)
+{
+	for (struct path *path = search->header.all;
+	     path < search->header.all + search->header.count; path++) {
+		if (!recipe_is_sufficient(
+			    paths_recipe((const void *)search->block.data, path->recipe)))
+			path->next_run = find_next_run(search, entry, path->access);
+	}
 }
 
 struct paths *paths_create(const struct outline *outline, u64 address, code_fetcher *fetch,
@@ -256,6 +290,7 @@ struct paths *paths_create(const struct outline *outline, u64 address, code_fetc
 	if (entry) {
 		add_string_move(search, entry);
 		extend(search, entry, 0);
+		add_next_runs(search, entry);
 	}
 	if (search->failed)
 		search->header = (struct paths){};

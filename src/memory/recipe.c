@@ -187,7 +187,7 @@ static struct value undo(const struct solver *solver, const struct node *node, s
 	}
 }
 
-static void propagate(struct solver *solver)
+static void propagate(struct solver *solver, bool path_has_run)
 {
 	const struct node *nodes = solver->recipe->nodes;
 	u32 count = solver->recipe->node_count;
@@ -198,7 +198,7 @@ static void propagate(struct solver *solver)
 		      exactly(solver->inputs->registers[i] &
 			      (i == RECIPE_INPUTS - 1 ? TRACKED_FLAGS : UINT64_MAX)));
 	for (u32 i = 0; i < count; i++) {
-		if (nodes[i].has_outcome)
+		if (path_has_run && nodes[i].has_outcome)
 			learn(solver, i, exactly(nodes[i].outcome));
 	}
 	while (solver->learned) {
@@ -218,7 +218,7 @@ enum recipe_result recipe_solve(const struct recipe *recipe, const struct recipe
 {
 	struct solver solver = { .recipe = recipe, .inputs = inputs };
 
-	propagate(&solver);
+	propagate(&solver, true);
 	if (solver.contradicted)
 		return RECIPE_CONTRADICTED;
 	if (recipe->addresses[op] == NO_NODE)
@@ -228,11 +228,35 @@ enum recipe_result recipe_solve(const struct recipe *recipe, const struct recipe
 								  RECIPE_ADDRESS_LOST;
 }
 
+u64 recipe_foresee(const struct recipe *recipe, const struct recipe_inputs *inputs,
+		   enum memory_op op)
+{
+	struct recipe_inputs registers_only = *inputs;
+	struct solver solver = { .recipe = recipe, .inputs = &registers_only };
+
+	/* Memory may change before the path reads it. */
+	registers_only.peeks = NULL;
+	propagate(&solver, false);
+	for (u32 i = 0; i < recipe->node_count; i++) {
+		const struct value *taken = &solver.values[i];
+
+		if (recipe->nodes[i].has_outcome &&
+		    (!taken->known || taken->bits != recipe->nodes[i].outcome))
+			return 0;
+	}
+
+	u8 address = recipe->addresses[op];
+
+	return address != NO_NODE && solver.values[address].known == 64 ?
+		       solver.values[address].bits :
+		       0;
+}
+
 bool recipe_is_sufficient(const struct recipe *recipe)
 {
 	struct solver solver = { .recipe = recipe, .inputs = &(struct recipe_inputs){} };
 
-	propagate(&solver);
+	propagate(&solver, true);
 	for (enum memory_op op = MEMORY_OP_LOAD; op <= MEMORY_OP_STORE; op++) {
 		if (recipe->addresses[op] != NO_NODE &&
 		    solver.values[recipe->addresses[op]].known < 64)

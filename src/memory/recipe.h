@@ -32,8 +32,9 @@ enum operation {
 	OP_SIGN_EXTEND, /* from `width` bits */
 	OP_MERGE,	/* the low `width` bits of the first input, and the rest of the second */
 	OP_COMPARE,	/* x86's flags after subtracting, at `width` bits */
-	OP_CONDITION,	/* 1 if the flags meet x86's condition number `width` */
-	OP_SELECT,	/* the first input if the third is 1, else the second */
+	OP_SUM_FLAGS, /* x86's flags after an addition whose result is the input; never computed */
+	OP_CONDITION, /* 1 if the flags meet x86's condition number `width` */
+	OP_SELECT,    /* the first input if the third is 1, else the second */
 };
 
 struct node {
@@ -75,6 +76,13 @@ enum recipe_result {
 
 enum recipe_result recipe_solve(const struct recipe *recipe, const struct recipe_inputs *inputs,
 				enum memory_op op, u64 *address);
+
+/*
+ * For a path that has yet to run. Returns the address only if the inputs decide every branch on the
+ * way as the path has it, and otherwise 0.
+ */
+u64 recipe_foresee(const struct recipe *recipe, const struct recipe_inputs *inputs,
+		   enum memory_op op);
 
 /* Whether the registers alone always give the addresses, whatever their values. */
 bool recipe_is_sufficient(const struct recipe *recipe);

@@ -13,8 +13,9 @@ enum timer_verdict {
 };
 
 struct timer_access {
-	u64 ip;	     /* of the instruction that is to blame */
-	u64 address; /* 0 if it is lost */
+	u64 ip;		  /* of the instruction that is to blame */
+	u64 address;	  /* 0 if it is lost */
+	u64 next_address; /* of its next run, where `address` is lost and the registers tell */
 
 	/* For timer_upcoming_address(). */
 	struct paths *paths;

@@ -103,8 +103,14 @@ enum timer_verdict timer_judge(struct paths *paths, const struct recipe_inputs *
 	/* Recipes take string instructions to move upwards. */
 	if (inputs->registers[RECIPE_INPUTS - 1] & DIRECTION_FLAG)
 		agreed = 0;
-	*access = (struct timer_access){ blamed + inputs->load_bias, agreed, paths,
-					 paths_recipe(paths, chosen->upcoming), inputs->load_bias };
+	*access = (struct timer_access){ .ip = blamed + inputs->load_bias,
+					 .address = agreed,
+					 .paths = paths,
+					 .upcoming = paths_recipe(paths, chosen->upcoming),
+					 .load_bias = inputs->load_bias };
+	if (!agreed && chosen->next_run)
+		access->next_address =
+			recipe_foresee(paths_recipe(paths, chosen->next_run), inputs, op);
 	return TIMER_ACCESS;
 }
 
@@ -133,7 +139,6 @@ u64 timer_upcoming_address(const struct timer_access *access, const u64 *words, 
 			   enum memory_op op)
 {
 	struct recipe_inputs inputs = inputs_from(words, access->load_bias, thread_pointer);
-	u64 address = 0;
 
-	return recipe_solve(access->upcoming, &inputs, op, &address) == RECIPE_SOLVED ? address : 0;
+	return recipe_foresee(access->upcoming, &inputs, op);
 }

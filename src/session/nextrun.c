@@ -10,7 +10,9 @@
 #define BUDGET_NS (20 * NS_PER_MS)
 /* An instruction that few samples land on is unlikely to run again while we wait. */
 #define MIN_LOST_ADDRESSES 4
-#define FIRST_SHOTS 4
+#define MIN_SHOTS 4
+/* A trap costs the target as much as a timer interrupt, so frequent samples share one. */
+#define SAMPLES_PER_SHOT 4
 
 static bool has_time(struct next_runs *runs, u64 now)
 {
@@ -35,11 +37,9 @@ static void refill(struct next_runs *runs, struct next_run_pool *pool,
 {
 	u64 shots[MAX_SHOTS][REGISTER_WORDS], began = clock_ns(CLOCK_MONOTONIC);
 
-	/* Each shot costs the target a trap, so ask for about as many as the last batch used. */
-	pool->asked = MIN(MAX(pool->used == pool->asked ? 2 * pool->used : pool->used, FIRST_SHOTS),
-			  MAX_SHOTS);
-
-	int count = oneshot_catch(pool->tid, pool->ip, pool->asked, PATIENCE_NS, shots);
+	/* The last batch tells how many samples to expect. */
+	u32 wanted = MIN(MAX(howmany(pool->used, SAMPLES_PER_SHOT), MIN_SHOTS), MAX_SHOTS);
+	int count = oneshot_catch(pool->tid, pool->ip, wanted, PATIENCE_NS, shots);
 
 	if (count < 0)
 		complain_once(runs, errno);
@@ -67,10 +67,10 @@ u64 next_runs_take(struct next_runs *runs, const struct next_run_request *reques
 	/* Only a run that came after the sample will do. */
 	bool is_stale = pool->caught_at < request->time;
 
-	if (is_stale || (pool->count && pool->used == pool->count)) {
+	if (is_stale || (pool->count && pool->used >= 2 * SAMPLES_PER_SHOT * pool->count)) {
 		if (!has_time(runs, request->now))
 			return 0;
 		refill(runs, pool, request);
 	}
-	return pool->used < pool->count ? pool->addresses[pool->used++] : 0;
+	return pool->count ? pool->addresses[pool->used++ % pool->count] : 0;
 }

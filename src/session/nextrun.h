@@ -1,7 +1,7 @@
 /*
- * Where a timer sample's address is lost, as in a pointer chase, finds what the same instruction
- * accesses on a later run. One breakpoint serves a batch of samples, and the time that breakpoints
- * are armed is bounded.
+ * Where a timer sample's registers tell neither its address nor the next one, catches what the same
+ * instruction accesses on a later run. One breakpoint serves a batch of samples, and the time that
+ * breakpoints are armed is bounded.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct next_runs {
 		u32 tid;
 		enum memory_op op;
 		u64 ip, caught_at;
-		u32 asked, count, used;
+		u32 count, used;
 		u64 addresses[MAX_SHOTS];
 	} pools[NEXT_RUN_POOLS];
 	u64 window_start, spent_ns;

@@ -140,7 +140,8 @@ static bool blame_access(struct resolver *resolver, struct code_reader *reader,
 	sample->memory = (struct memory_access){ .source = MEMORY_SOURCE_TIMER, .op = op };
 	sample->leaf.ip = access.ip;
 	sample->datum.address = access.address;
-	if (!access.address) {
+	sample->next_datum.address = access.next_address;
+	if (!access.address && !access.next_address) {
 		const struct next_run_request request = {
 			&access,      op,
 			record->tid,  payload->thread_pointer,

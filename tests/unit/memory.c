@@ -83,23 +83,38 @@ static bool fetch(void *start, u64 address, void *buffer, size_t size)
 	return memcpy(buffer, (const u8 *)start + address - START, size);
 }
 
-/* Returns the address, 0 if it is lost, or the negated verdict. */
-static s64 recover(struct snippet code, enum memory_op op, struct recipe_inputs inputs)
+static enum timer_verdict judge(struct snippet code, enum memory_op op, struct recipe_inputs inputs,
+				struct timer_access *access)
 {
 	AUTO_FREE struct outline *outline =
 		outline_create(&(struct function_code){ code.start, START, code.end - code.start });
 	AUTO_FREE struct paths *paths = paths_create(outline, START + (code.sampled - code.start),
 						     fetch, (void *)code.start);
-	struct timer_access access;
 
 	inputs.load_bias = BIAS;
 	inputs.thread_pointer = THREAD_POINTER;
+	return timer_judge(paths, &inputs, op, access);
+}
 
-	enum timer_verdict verdict = timer_judge(paths, &inputs, op, &access);
+/* Returns the address, 0 if it is lost, or the negated verdict. */
+static s64 recover(struct snippet code, enum memory_op op, struct recipe_inputs inputs)
+{
+	struct timer_access access;
+	enum timer_verdict verdict = judge(code, op, inputs, &access);
 
 	return verdict == TIMER_ACCESS ? (s64)access.address : -(s64)verdict;
 }
 
+static u64 foresee(struct snippet code, struct recipe_inputs inputs)
+{
+	struct timer_access access;
+
+	assert_int_equal(judge(code, MEMORY_OP_LOAD, inputs, &access), TIMER_ACCESS);
+	assert_int_equal(access.address, 0);
+	return access.next_address;
+}
+
+#define LOADED_NEXT(text, ...) foresee(FUNCTION(text), (struct recipe_inputs){ { __VA_ARGS__ } })
 #define LOADED(text, ...) \
 	recover(FUNCTION(text), MEMORY_OP_LOAD, (struct recipe_inputs){ { __VA_ARGS__ } })
 #define STORED(text, ...) \
@@ -172,6 +187,25 @@ TEST(a_pointer_that_is_still_in_memory)
 		0);
 }
 
+#define CHASE(rest) "1: mov 8(%%rsi),%%rsi; 9:" rest " 1b"
+
+TEST(the_next_run_is_foreseen_only_if_it_is_certain)
+{
+	assert_int_equal(LOADED_NEXT(CHASE("test %%rsi,%%rsi; jne"), [SI] = 0x1000), 0x1008);
+	assert_int_equal(LOADED_NEXT(CHASE("test %%rsi,%%rsi; jne"), [SI] = 0), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("and $-2,%%rsi; je 2f; jmp") "; 2:", [SI] = 0x1001),
+			 0x1008);
+	assert_int_equal(LOADED_NEXT(CHASE("dec %%ecx; jne"), [SI] = 0x1000, [CX] = 2), 0x1008);
+	assert_int_equal(LOADED_NEXT(CHASE("dec %%ecx; jne"), [SI] = 0x1000, [CX] = 1), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("add $-1,%%rcx; jns"), [SI] = 0x1000, [CX] = 0), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("add $-1,%%rcx; jnc"), [SI] = 0x1000, [CX] = 5), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("cmp %%rax,(%%rsi); jne"), [SI] = 0x1000), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("mov (%%rsi),%%rsi; jmp"), [SI] = 0x1000), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("call *%%rax; jmp"), [SI] = 0x1000), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("rep movsb; jmp"), [SI] = 0x1000), 0);
+	assert_int_equal(LOADED_NEXT(CHASE("loop"), [SI] = 0x1000, [CX] = 1), 0);
+}
+
 TEST(nothing_is_invented)
 {
 	assert_int_equal(LOADED("1: mov (%%rsi),%%rsi; 9: jmp 1b", [SI] = 0x1000), 0);
@@ -198,6 +232,7 @@ int memory_tests(void)
 		cmocka_unit_test(addresses_that_are_computed_again),
 		cmocka_unit_test(the_path_that_was_taken_is_told_by_its_branch),
 		cmocka_unit_test(a_pointer_that_is_still_in_memory),
+		cmocka_unit_test(the_next_run_is_foreseen_only_if_it_is_certain),
 		cmocka_unit_test(nothing_is_invented),
 #endif
 	};

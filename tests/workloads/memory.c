@@ -30,17 +30,28 @@ static uint64_t *region(const char *name, long words)
 	return memory;
 }
 
+static struct {
+	double wall, cpu;
+} began;
+
+/* The patterns that the benchmark times can repeat their loop on the same memory. */
+static long rounds_left = 1;
+
 /* An empty object ends the list of regions. */
-static double begin(void)
+static void begin(void)
 {
 	say("{}");
 	wait_for_line();
-	return thread_seconds();
+	began.wall = seconds(CLOCK_MONOTONIC);
+	began.cpu = thread_seconds();
 }
 
-static void end(double began)
+/* Returns whether another round is wanted. */
+static bool end(void)
 {
-	say("{\"seconds\":%f,\"count\":1}", thread_seconds() - began);
+	say("{\"seconds\":%f,\"cpu\":%f,\"count\":1}", seconds(CLOCK_MONOTONIC) - began.wall,
+	    thread_seconds() - began.cpu);
+	return --rounds_left;
 }
 
 /*
@@ -56,33 +67,33 @@ KEEP static void three_to_one(double count)
 	for (long i = 0; i < quarter; i += PAGE_WORDS)
 		seldom[i] = often[i] = often[quarter + i] = often[2 * quarter + i] = 0;
 
-	double began = begin();
+	do {
+		begin();
+		/* Each value is 0 and feeds the next address, so that the reads cannot overlap. */
+		for (long i = 0; i < (long)count; i++) {
+			state = scramble(state);
 
-	/* Each value read is 0 and feeds the next address, so that the reads cannot overlap. */
-	for (long i = 0; i < (long)count; i++) {
-		state = scramble(state);
+			uint64_t at = (state >> 30) % (4 * quarter / STRIDE) * STRIDE;
 
-		uint64_t at = (state >> 30) % (4 * quarter / STRIDE) * STRIDE;
-
-		state += at < 3 * quarter ? often[at] : seldom[at - 3 * quarter];
-	}
-	sink = state;
-	end(began);
+			state += at < 3 * quarter ? often[at] : seldom[at - 3 * quarter];
+		}
+		sink = state;
+	} while (end());
 }
 
 KEEP static void with_hot_page(double count)
 {
 	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE_WORDS);
-	double began = begin();
 	uint64_t state = 1;
 
+	begin();
 	for (long i = 0; i < (long)count; i++) {
 		state = scramble(state);
 		state += cold[(state >> 30) % LINES * STRIDE];
 		state += hot[(state >> 40) % 64 * STRIDE];
 	}
 	sink = state;
-	end(began);
+	end();
 }
 
 KEEP static uint64_t read_either(const uint64_t *cold, const uint64_t *hot, long count)
@@ -100,10 +111,10 @@ KEEP static uint64_t read_either(const uint64_t *cold, const uint64_t *hot, long
 static void cold_once_in_16(double count)
 {
 	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE_WORDS);
-	double began = begin();
 
+	begin();
 	sink = read_either(cold, hot, 4 * (long)count);
-	end(began);
+	end();
 }
 
 /* Links every line into one random cycle, by a generator whose period is their number. */
@@ -119,12 +130,33 @@ static uint64_t *linked_lines(const char *name)
 KEEP static void chase(double count)
 {
 	const uint64_t *at = linked_lines("list");
-	double began = begin();
 
-	for (long i = 0; i < (long)count; i++)
-		at = (const uint64_t *)*at;
-	sink = (uintptr_t)at;
-	end(began);
+	do {
+		begin();
+		for (long i = 0; i < (long)count; i++)
+			at = (const uint64_t *)*at;
+		sink = (uintptr_t)at;
+	} while (end());
+}
+
+KEEP static void visit(void)
+{
+}
+
+/* Nothing is known after a call, so only a breakpoint finds what the load reads next. */
+KEEP static void chase_with_calls(double count)
+{
+	const uint64_t *at = linked_lines("list");
+
+	do {
+		begin();
+		for (long i = 0; i < (long)count; i++) {
+			at = (const uint64_t *)*at;
+			__asm__ volatile("nop" : "+r"(at));
+			visit();
+		}
+		sink = (uintptr_t)at;
+	} while (end());
 }
 
 struct node {
@@ -149,9 +181,9 @@ static struct node *grow_tree(struct node *pool, uint64_t low, uint64_t high)
 KEEP static void tree(double count)
 {
 	struct node *root = grow_tree((struct node *)region("tree", WORDS), 0, LINES);
-	double began = begin();
 	uint64_t state = 1;
 
+	begin();
 	for (long i = 0; i < (long)count / 8; i++) {
 		const struct node *node = root;
 
@@ -161,7 +193,7 @@ KEEP static void tree(double count)
 		state += node->padding[0];
 	}
 	sink = state;
-	end(began);
+	end();
 }
 
 /* Chained buckets, whose number is a prime that the compiler cannot see. */
@@ -177,9 +209,7 @@ KEEP static void hash_table(double count)
 		pool[key] = (struct node){ key, *bucket };
 		*bucket = &pool[key];
 	}
-
-	double began = begin();
-
+	begin();
 	for (long i = 0; i < (long)count / 2; i++) {
 		state = scramble(state);
 
@@ -191,39 +221,39 @@ KEEP static void hash_table(double count)
 		state += entry->padding[0];
 	}
 	sink = state;
-	end(began);
+	end();
 }
 
 KEEP static void copies(double count)
 {
 	uint64_t *from = region("from", WORDS), *to = region("to", WORDS), state = 1;
-	double began = begin();
 
+	begin();
 	for (long i = 0; i < (long)count / 16; i++) {
 		state = scramble(state);
 		memcpy(to + (state >> 20) % (WORDS / 2), from + (state >> 40) % (WORDS / 2),
 		       64 << i % 8);
 	}
-	end(began);
+	end();
 }
 
 static struct {
 	long first, second;
 } counters __attribute__((aligned(64)));
 
-static long rounds;
+static long bumps;
 
 KEEP static void *bump(void *counter)
 {
 	say("{\"tid\":%d}", gettid());
-	for (long i = 0; i < rounds; i++)
+	for (long i = 0; i < bumps; i++)
 		__atomic_fetch_add((long *)counter, 1, __ATOMIC_RELAXED);
 	return NULL;
 }
 
 static void false_sharing(double count)
 {
-	rounds = 10 * (long)count;
+	bumps = 10 * (long)count;
 	begin();
 
 	pthread_t first = start(bump, &counters.first), second = start(bump, &counters.second);
@@ -239,6 +269,7 @@ int main(int argc, char **argv)
 		{ "hot-page", with_hot_page },
 		{ "once-in-16", cold_once_in_16 },
 		{ "chase", chase },
+		{ "chase-with-calls", chase_with_calls },
 		{ "tree", tree },
 		{ "hash-table", hash_table },
 		{ "copies", copies },
@@ -246,6 +277,8 @@ int main(int argc, char **argv)
 		{},
 	};
 
+	if (argc > 3)
+		rounds_left = strtol(argv[3], NULL, 10);
 	say("{\"pid\":%d}", getpid());
 	return run_mode(modes, argc, argv);
 }
