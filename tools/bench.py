@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 import resource
 import shutil
 import statistics
@@ -13,18 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from typing import Callable, Iterator, Sequence
 
 from harness import (
     ROOT,
     TGPROF,
-    MariaDB,
     Process,
     Workload,
     build,
     in_cgroup,
     mariadb,
-    output_of,
     read_line,
     running,
     scratch_cgroup,
@@ -49,6 +47,7 @@ from measure import (
 )
 
 GETPPID = "syscalls:sys_enter_getppid"
+READ_ONLY = "oltp_read_only"
 COUNTED = ["-e", "task-clock,context-switches,page-faults"]
 ROWS: dict[str, Callable[[], None]] = {}
 
@@ -69,8 +68,8 @@ def starter(name: str, *arguments: object) -> Callable[[], Workload]:
 
 
 @contextlib.contextmanager
-def started(name: str, *arguments: object) -> Iterator[Workload]:
-    workload = starter(name, *arguments)()
+def started(name: object, *arguments: object) -> Iterator[Workload]:
+    workload = starter(str(name), *arguments)()
     try:
         yield workload
     finally:
@@ -86,6 +85,14 @@ def added(costs: Sequence[Cost], alone: Sequence[Cost]) -> str:
     return f"{100 * (ratio(costs, alone, 'target') - 1):.1f}%"
 
 
+def own_columns(own: Sequence[Cost], first: Sequence[Cost]) -> list[str]:
+    return [
+        f"{median(own, 'cpu') * 1e3:.0f} ms",
+        f"{ratio(own, first):.1f}",
+        f"{median(own, 'peak_mb'):.0f} MB",
+    ]
+
+
 def compare(title: str, start: Callable[[], Workload], tools: dict[str, Tool]) -> None:
     contenders: dict[str, Callable[[], Cost]] = {"alone": lambda: measure(None, start)}
     for name, tool in tools.items():
@@ -97,9 +104,7 @@ def compare(title: str, start: Callable[[], Workload], tools: dict[str, Tool]) -
     def line(label: str, own: Sequence[Cost], beside: Sequence[Cost]) -> list[object]:
         return [
             label,
-            f"{median(own, 'cpu') * 1e3:.0f} ms",
-            f"{ratio(own, costs[first]):.1f}",
-            f"{median(own, 'peak_mb'):.0f} MB",
+            *own_columns(own, costs[first]),
             added(own, costs["alone"]),
             added(beside, costs["alone"]),
             f"{median(own, 'lost'):.0f}",
@@ -177,17 +182,21 @@ def attach() -> None:
     table("Attaching and leaving", "|tgprof|perf|Ratio", lines)
 
 
+def deep_stack_tools() -> dict[str, Tool]:
+    rate = ["-e", "cpu-clock", "-F", 4999]
+    return {
+        "tgprof, folded": tgprof(*rate, "--format", "folded"),
+        "tgprof, JSON": tgprof(*rate, "-g"),
+        "perf": perf(*rate, "--call-graph", "dwarf,18432"),
+    }
+
+
 @row
 def stacks() -> None:
-    rate = ["-e", "cpu-clock", "-F", 4999]
     compare(
         "Whole stacks of 45 frames and 17 KB, at 4,999 Hz",
         starter("stacks", "timed", 9e9),
-        {
-            "tgprof, folded": tgprof(*rate, "--format", "folded"),
-            "tgprof, JSON": tgprof(*rate, "-g"),
-            "perf": perf(*rate, "--call-graph", "dwarf,18432"),
-        },
+        deep_stack_tools(),
     )
 
 
@@ -241,21 +250,8 @@ def bystanders() -> None:
     scoped = alternate(
         {"alone": beside_cgroup, "beside": lambda: beside_cgroup("-e", "page-faults")}
     )
-    spin = starter("stacks", "timed", 3e9)
-    clock = alternate(
-        {"alone": lambda: measure(None, spin), "beside": lambda: measure(tgprof("-g"), spin, True)}
-    )
-    table(
-        "Bystanders",
-        "|Added",
-        [
-            [
-                "Each fault, beside --cgroup -e page-faults",
-                added(scoped["beside"], scoped["alone"]),
-            ],
-            ["A busy process, beside -g at 99 Hz", added(clock["beside"], clock["alone"])],
-        ],
-    )
+    label = "Each fault, beside --cgroup -e page-faults"
+    table("Bystanders", "|Added", [[label, added(scoped["beside"], scoped["alone"])]])
 
 
 @row
@@ -272,16 +268,48 @@ def switches() -> None:
         )
 
 
+def slowdowns(title: str, pid: int, work: Callable[[], float], tools: dict[str, Tool]) -> None:
+    with started("spinner") as idle:
+        watchers = {name: (replace(tool, afterwards=()), pid) for name, tool in tools.items()}
+        watchers["floor"] = next(iter(tools.values())), idle.pid
+        costs = on_and_off(work, watchers)
+    table(title, "|Added to target", [[n, slowdown(costs[n], costs["alone"])] for n in watchers])
+
+
+@row
+def clocks() -> None:
+    with started("stacks", "timed", 3e8) as busy:
+        work = functools.partial(time_work, busy)
+        slowdowns("Whole stacks at 99 Hz", busy.pid, work, {"tgprof": tgprof("-g")})
+        slowdowns("Whole stacks at 4,999 Hz", busy.pid, work, deep_stack_tools())
+
+
 @row
 def memory() -> None:
-    tool, lines = tgprof("-e", "mem_loads", "--mem-source", "timer"), []
     for pattern in ("three-to-one", "chase", "chase-with-calls"):
-        with started("memory", pattern, 7e5, -1) as busy, started("spinner") as idle:
-            costs = on_and_off(
-                lambda: time_work(busy), {"target": (tool, busy.pid), "floor": (tool, idle.pid)}
+        with started("memory", pattern, 7e5) as busy:
+            slowdowns(
+                f"mem_loads on the timer: {pattern}",
+                busy.pid,
+                functools.partial(time_work, busy),
+                {"tgprof": tgprof("-e", "mem_loads", "--mem-source", "timer")},
             )
-        lines.append([pattern, *(slowdown(costs[n], costs["alone"]) for n in ("target", "floor"))])
-    table("mem_loads on the timer, at the default rate", "|Added to target|Floor", lines)
+
+
+@row
+def throughput() -> None:
+    with mariadb() as server, server.under_load(READ_ONLY):
+        slowdowns(
+            "MariaDB's time for a query",
+            server.pid,
+            functools.partial(server.seconds_per_query, 0.15),
+            {
+                "tgprof -g": tgprof("-g"),
+                "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
+                "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded"),
+                **database_stack_tools(),
+            },
+        )
 
 
 @row
@@ -295,68 +323,40 @@ def idle() -> None:
     table("An idle target", "|Share of a CPU, after start-up", [["tgprof -g", f"{share:.3%}"]])
 
 
-def under_sysbench(server: MariaDB, tool: Tool | None) -> Cost:
+def database_stack_tools() -> dict[str, Tool]:
+    rate = ["-e", "cpu-clock", "-F", 999]
+    return {
+        "tgprof at 999 Hz, folded": tgprof(*rate, "--format", "folded"),
+        "tgprof at 999 Hz, JSON": tgprof(*rate, "-g"),
+        "perf at 999 Hz": perf(*rate, "--call-graph", "dwarf,65528"),
+    }
+
+
+def watch_for(seconds: float, tool: Tool, pid: int) -> Cost:
     cost = Cost()
-    with tool.watching(server.pid, cost) if tool else contextlib.nullcontext():
-        printed = output_of(
-            *server.sysbench("--threads=4", "--time=5", "run", test="oltp_read_only")
-        )
-    cost.target = 1 / float(re.findall(r"transactions:.*\((.*) per sec", printed)[0])
+    with tool.watching(pid, cost):
+        time.sleep(seconds)
     return cost
-
-
-def on_database(server: MariaDB, title: str, tools: dict[str, Tool], rounds: int) -> None:
-    costs = alternate(
-        {
-            name: functools.partial(under_sysbench, server, tool)
-            for name, tool in [*tools.items(), ("alone", None)]
-        },
-        rounds,
-    )
-    first, lines = costs[next(iter(tools))], []
-    for name in tools:
-        changes = [
-            100 * change
-            for change in paired(costs[name], costs["alone"], "target", lambda a, b: b / a - 1)
-        ]
-        lines.append(
-            [
-                name,
-                f"{median(costs[name], 'cpu') * 1e3:.0f} ms",
-                f"{ratio(costs[name], first):.1f}",
-                f"{median(costs[name], 'peak_mb'):.0f} MB",
-                f"{statistics.median(changes):+.1f}% ± {statistics.stdev(changes):.1f}",
-                f"{median(costs[name], 'lost'):.0f}",
-            ]
-        )
-    table(title, "|CPU|Ratio|Peak memory|Throughput|Lost", lines)
 
 
 @row
 def database() -> None:
-    rate = ["-e", "cpu-clock", "-F", 999]
-    with mariadb() as server:
-        under_sysbench(server, None)
-        on_database(
-            server,
-            "MariaDB, whole stacks at 999 Hz for 5 s",
+    with mariadb() as server, server.under_load(READ_ONLY):
+        costs = alternate(
             {
-                "tgprof, folded": tgprof(*rate, "--format", "folded"),
-                "tgprof, JSON": tgprof(*rate, "-g"),
-                "perf": perf(*rate, "--call-graph", "dwarf,65528"),
-            },
-            ROUNDS,
+                name: functools.partial(watch_for, 5, tool, server.pid)
+                for name, tool in database_stack_tools().items()
+            }
         )
-        on_database(
-            server,
-            "MariaDB at the default rates",
-            {
-                "tgprof -g": tgprof("-g"),
-                "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
-                "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded"),
-            },
-            2 * ROUNDS,
-        )
+    first = next(iter(costs.values()))
+    table(
+        "MariaDB's whole stacks for 5 s",
+        "|CPU|Ratio|Peak memory|Lost",
+        [
+            [name, *own_columns(own, first), f"{median(own, 'lost'):.0f}"]
+            for name, own in costs.items()
+        ],
+    )
 
 
 @row

@@ -165,9 +165,16 @@ class MariaDB:
             *arguments,
         ]
 
+    def seconds_per_query(self, during: float) -> float:
+        reading = """select unix_timestamp(sysdate(6)), variable_value
+            from information_schema.global_status where variable_name = 'Questions'"""
+        printed = output_of(*self.client(f"{reading}; do sleep({during}); {reading}"))
+        began, before, ended, after = map(float, printed.split())
+        return (ended - began) / (after - before)
+
     @contextlib.contextmanager
-    def under_load(self) -> Iterator[None]:
-        with running(self.sysbench("--threads=4", "--time=600", "run")):
+    def under_load(self, test: str = "oltp_read_write") -> Iterator[None]:
+        with running(self.sysbench("--threads=4", "--time=0", "run", test=test)):
             query = self.client("select count(*) > 4 from information_schema.processlist")
             wait_until(lambda: output_of(*query).strip() == "1", "sysbench to connect")
             yield

@@ -30,28 +30,14 @@ static uint64_t *region(const char *name, long words)
 	return memory;
 }
 
-static struct {
-	double wall, cpu;
-} began;
-
-/* The patterns that the benchmark times can repeat their loop on the same memory. */
-static long rounds_left = 1;
+static struct stopwatch began;
 
 /* An empty object ends the list of regions. */
 static void begin(void)
 {
 	say("{}");
 	wait_for_line();
-	began.wall = seconds(CLOCK_MONOTONIC);
-	began.cpu = thread_seconds();
-}
-
-/* Returns whether another round is wanted. */
-static bool end(void)
-{
-	say("{\"seconds\":%f,\"cpu\":%f,\"count\":1}", seconds(CLOCK_MONOTONIC) - began.wall,
-	    thread_seconds() - began.cpu);
-	return --rounds_left;
+	began = start_stopwatch();
 }
 
 /*
@@ -67,8 +53,8 @@ KEEP static void three_to_one(double count)
 	for (long i = 0; i < quarter; i += PAGE_WORDS)
 		seldom[i] = often[i] = often[quarter + i] = often[2 * quarter + i] = 0;
 
+	begin();
 	do {
-		begin();
 		/* Each value is 0 and feeds the next address, so that the reads cannot overlap. */
 		for (long i = 0; i < (long)count; i++) {
 			state = scramble(state);
@@ -78,7 +64,7 @@ KEEP static void three_to_one(double count)
 			state += at < 3 * quarter ? often[at] : seldom[at - 3 * quarter];
 		}
 		sink = state;
-	} while (end());
+	} while (another_round(&began));
 }
 
 KEEP static void with_hot_page(double count)
@@ -87,13 +73,14 @@ KEEP static void with_hot_page(double count)
 	uint64_t state = 1;
 
 	begin();
-	for (long i = 0; i < (long)count; i++) {
-		state = scramble(state);
-		state += cold[(state >> 30) % LINES * STRIDE];
-		state += hot[(state >> 40) % 64 * STRIDE];
-	}
-	sink = state;
-	end();
+	do {
+		for (long i = 0; i < (long)count; i++) {
+			state = scramble(state);
+			state += cold[(state >> 30) % LINES * STRIDE];
+			state += hot[(state >> 40) % 64 * STRIDE];
+		}
+		sink = state;
+	} while (another_round(&began));
 }
 
 KEEP static uint64_t read_either(const uint64_t *cold, const uint64_t *hot, long count)
@@ -113,8 +100,9 @@ static void cold_once_in_16(double count)
 	const uint64_t *cold = region("cold", WORDS), *hot = region("hot", PAGE_WORDS);
 
 	begin();
-	sink = read_either(cold, hot, 4 * (long)count);
-	end();
+	do
+		sink = read_either(cold, hot, 4 * (long)count);
+	while (another_round(&began));
 }
 
 /* Links every line into one random cycle, by a generator whose period is their number. */
@@ -131,12 +119,12 @@ KEEP static void chase(double count)
 {
 	const uint64_t *at = linked_lines("list");
 
+	begin();
 	do {
-		begin();
 		for (long i = 0; i < (long)count; i++)
 			at = (const uint64_t *)*at;
 		sink = (uintptr_t)at;
-	} while (end());
+	} while (another_round(&began));
 }
 
 KEEP static void visit(void)
@@ -148,15 +136,15 @@ KEEP static void chase_with_calls(double count)
 {
 	const uint64_t *at = linked_lines("list");
 
+	begin();
 	do {
-		begin();
 		for (long i = 0; i < (long)count; i++) {
 			at = (const uint64_t *)*at;
 			__asm__ volatile("nop" : "+r"(at));
 			visit();
 		}
 		sink = (uintptr_t)at;
-	} while (end());
+	} while (another_round(&began));
 }
 
 struct node {
@@ -193,7 +181,6 @@ KEEP static void tree(double count)
 		state += node->padding[0];
 	}
 	sink = state;
-	end();
 }
 
 /* Chained buckets, whose number is a prime that the compiler cannot see. */
@@ -221,7 +208,6 @@ KEEP static void hash_table(double count)
 		state += entry->padding[0];
 	}
 	sink = state;
-	end();
 }
 
 KEEP static void copies(double count)
@@ -234,7 +220,6 @@ KEEP static void copies(double count)
 		memcpy(to + (state >> 20) % (WORDS / 2), from + (state >> 40) % (WORDS / 2),
 		       64 << i % 8);
 	}
-	end();
 }
 
 static struct {
@@ -277,8 +262,6 @@ int main(int argc, char **argv)
 		{},
 	};
 
-	if (argc > 3)
-		rounds_left = strtol(argv[3], NULL, 10);
 	say("{\"pid\":%d}", getpid());
 	return run_mode(modes, argc, argv);
 }

@@ -175,10 +175,11 @@ KEEP static void layer(int depth, double rounds)
 /* A fixed amount of work under 45 frames and 17 KB of stack, for the benchmarks. */
 static void timed(double rounds)
 {
-	double began = seconds(CLOCK_MONOTONIC);
+	struct stopwatch began = start_stopwatch();
 
-	layer(39, rounds);
-	say("{\"seconds\":%f,\"count\":1}", seconds(CLOCK_MONOTONIC) - began);
+	do
+		layer(39, rounds);
+	while (another_round(&began));
 }
 
 int main(int argc, char **argv)

@@ -51,12 +51,37 @@ static inline __attribute__((always_inline)) void burn(double duration)
 	}
 }
 
-static inline void wait_for_line(void)
+/* Returns false if the input has ended. */
+static inline bool wait_for_line(void)
 {
 	char byte;
 
-	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
-		;
+	while (read(STDIN_FILENO, &byte, 1) == 1) {
+		if (byte == '\n')
+			return true;
+	}
+	return false;
+}
+
+struct stopwatch {
+	double wall, cpu;
+};
+
+static inline struct stopwatch start_stopwatch(void)
+{
+	return (struct stopwatch){ seconds(CLOCK_MONOTONIC), thread_seconds() };
+}
+
+/* Says how long a round of work took. Each further line of input asks for another. */
+static inline bool another_round(struct stopwatch *began)
+{
+	say("{\"seconds\":%f,\"cpu\":%f,\"count\":1}", seconds(CLOCK_MONOTONIC) - began->wall,
+	    thread_seconds() - began->cpu);
+
+	bool is_wanted = wait_for_line();
+
+	*began = start_stopwatch();
+	return is_wanted;
 }
 
 static inline void ready(void)
