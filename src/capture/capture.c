@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "capture/hotplug.h"
+#include "capture/keeper.h"
 #include "capture/privilege.h"
 
 /* A record reaches its ring just after it takes its time, so the merge stays this far behind. */
@@ -14,6 +15,7 @@
 #define SIDEBAND_MUTE_NS (4 * NS_PER_MS)
 #define RETRY_NS NS_PER_MS
 #define FINISH_RETRIES 1000
+#define MAX_CLOSED_IN_FOREGROUND 3
 
 /* Rings are watched with no data, which tells their wake-ups from these. */
 static void watch(int epoll_fd, int fd, u32 events)
@@ -133,6 +135,11 @@ void capture_deinit(struct capture *capture)
 {
 	if (!capture->events)
 		return;
+
+	bool is_slow_to_close = capture->program.has_fexit ||
+				capture->sources.global.all.count > MAX_CLOSED_IN_FOREGROUND;
+	AUTO_CLOSE int keeper UNUSED = is_slow_to_close ? keeper_start() : -1;
+
 	sweep_deinit(&capture->sweep);
 	stretches_deinit(&capture->stretches);
 	program_deinit(&capture->program);

@@ -11,12 +11,27 @@
 #define MAX_WAITING_THREADS 65536
 #define MEMBER_BYTES (MAX_TASK_ID / 8)
 #define BTF_ROOM (7 * MIB)
+#ifdef __x86_64__
+#define SYSCALL_FUNCTION(name) "__x64_sys_" name
+#else
+#define SYSCALL_FUNCTION(name) "__arm64_sys_" name
+#endif
 
 static bool has_kind(const struct event_list *list, enum event_kind kind)
 {
 	array_for_each(event, &list->events) {
 		if (event->kind == kind)
 			return !list->options.counting;
+	}
+	return false;
+}
+
+/* A fault comes just after its mapping is made or moved, too soon for /proc to be of help. */
+static bool has_faults(const struct event_list *list)
+{
+	array_for_each(event, &list->events) {
+		if (event->kind == EVENT_SOFTWARE && event->has_address)
+			return true;
 	}
 	return false;
 }
@@ -31,6 +46,7 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 {
 	const typeof(skeleton->progs) *all = &skeleton->progs;
 	bool counting = list->options.counting, samples = false;
+	bool has_addresses = event_list_has_addresses(list);
 
 	for (enum event_kind kind = EVENT_CLOCK; kind <= EVENT_WATCHPOINT; kind++)
 		samples |= has_kind(list, kind);
@@ -43,7 +59,8 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 				  has_kind(list, EVENT_UPROBE) || has_kind(list, EVENT_KPROBE));
 	bpf_program__set_autoload(all->on_sys_enter, has_kind(list, EVENT_SYS_ENTER));
 	bpf_program__set_autoload(all->on_sys_exit, has_kind(list, EVENT_SYS_EXIT));
-	bpf_program__set_autoload(all->on_remap, event_list_has_addresses(list));
+	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
+	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !has_faults(list));
 	bpf_program__set_autoload(all->on_switch, has_kind(list, EVENT_SWITCH));
 	bpf_program__set_autoload(all->on_switch_off_cpu, has_kind(list, EVENT_OFF_CPU));
 	bpf_program__set_autoload(all->sweep_waiting, has_kind(list, EVENT_OFF_CPU));
@@ -184,32 +201,64 @@ static int identify(struct program *program)
 	return 0;
 }
 
-/* In the object's order, so that the hooks for fork and exec come before any event there. */
-static int attach_raw_tracepoints(struct program *program)
+static int attach_hook(struct program *program, const struct bpf_program *prog)
 {
+	int link = bpf_raw_tracepoint_open(NULL, bpf_program__fd(prog));
+
+	if (link >= 0)
+		array_push(&program->links, link);
+	return MIN(link, 0);
+}
+
+/* These stand in for fexit where a kernel lacks or forbids it. */
+static bool is_remap_fallback(const struct tgprof_bpf *skeleton, const struct bpf_program *prog)
+{
+	return prog == skeleton->progs.on_any_return ||
+	       prog == skeleton->progs.on_mappings_unlocked;
+}
+
+/* In the object's order, so that the hooks for fork and exec come before any event there. */
+static int attach_hooks(struct program *program)
+{
+	const typeof(program->skeleton->progs) *all = &program->skeleton->progs;
 	struct bpf_program *prog;
+
+	program->has_fexit = bpf_program__autoload(all->on_munmap) &&
+			     !attach_hook(program, all->on_munmap) &&
+			     !attach_hook(program, all->on_mremap);
 
 	bpf_object__for_each_program(prog, program->skeleton->obj)
 	{
 		if (!bpf_program__autoload(prog) ||
-		    bpf_program__expected_attach_type(prog) != BPF_TRACE_RAW_TP)
+		    bpf_program__expected_attach_type(prog) != BPF_TRACE_RAW_TP ||
+		    (program->has_fexit && is_remap_fallback(program->skeleton, prog)))
 			continue;
-
-		int link = bpf_raw_tracepoint_open(NULL, bpf_program__fd(prog));
-
-		if (link < 0)
+		if (attach_hook(program, prog))
 			return log_error("cannot attach to %s: %s", bpf_program__section_name(prog),
 					 strerror(errno));
-		array_push(&program->links, link);
 	}
 	return 0;
+}
+
+/* This reads the kernel's BTF, which libbpf then keeps for the load. */
+static void choose_fexit_programs(const struct tgprof_bpf *skeleton, const struct event_list *list)
+{
+	const typeof(skeleton->progs) *all = &skeleton->progs;
+	bool usable =
+		event_list_has_addresses(list) &&
+		libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACING, NULL) > 0 &&
+		!bpf_program__set_attach_target(all->on_munmap, 0, SYSCALL_FUNCTION("munmap")) &&
+		!bpf_program__set_attach_target(all->on_mremap, 0, SYSCALL_FUNCTION("mremap"));
+
+	bpf_program__set_autoload(all->on_munmap, usable);
+	bpf_program__set_autoload(all->on_mremap, usable);
 }
 
 /*
  * libbpf reads the kernel's 6 MB of BTF into fresh memory, and faulting that in page by page is a
  * fifth of our start-up. So have it come from the heap, faulted in at one go.
  */
-static int load_object(struct tgprof_bpf *skeleton)
+static int load_object(struct tgprof_bpf *skeleton, const struct event_list *list)
 {
 	mallopt(M_MMAP_THRESHOLD, 2 * BTF_ROOM);
 	mallopt(M_TRIM_THRESHOLD, 2 * BTF_ROOM);
@@ -218,6 +267,7 @@ static int load_object(struct tgprof_bpf *skeleton)
 
 	madvise(room, BTF_ROOM, MADV_POPULATE_WRITE);
 	free(room);
+	choose_fexit_programs(skeleton, list);
 
 	int result = tgprof_bpf__load(skeleton);
 
@@ -232,7 +282,7 @@ int program_load(struct program *program, const struct program_options *options,
 	libbpf_set_print(options->verbose ? print_libbpf : NULL);
 	*program = (struct program){ .skeleton = tgprof_bpf__open() };
 	if (!program->skeleton || configure(program->skeleton, options, sizes, list) ||
-	    load_object(program->skeleton))
+	    load_object(program->skeleton, list))
 		return explain_load_failure(errno);
 	program->control = &program->skeleton->bss->control;
 	program->events = program->skeleton->bss->events;
@@ -244,7 +294,7 @@ int program_load(struct program *program, const struct program_options *options,
 			return explain_load_failure(errno);
 		program->members = members;
 	}
-	return identify(program) ?: attach_raw_tracepoints(program);
+	return identify(program) ?: attach_hooks(program);
 }
 
 void program_deinit(struct program *program)

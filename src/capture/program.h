@@ -36,9 +36,10 @@ struct program {
 	u64 *members;	  /* a bit for each task id; NULL unless the filter is by id */
 	s64 clock_offset; /* not 0 only in a time namespace */
 	ARRAY(int) links;
+	bool has_fexit;
 };
 
-/* Loads the object, and attaches the programs that raw tracepoints run. */
+/* Loads the object, and attaches the programs that need no perf event. */
 int program_load(struct program *program, const struct program_options *options,
 		 const struct program_sizes *sizes, const struct event_list *list);
 void program_deinit(struct program *program);

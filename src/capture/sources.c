@@ -7,8 +7,6 @@
 #include "base/log.h"
 #include "capture/perf.h"
 
-#define MAX_CLOSED_IN_FOREGROUND 3
-
 void sources_init(struct sources *sources)
 {
 	sources->by_cpu = xcalloc(sources->cpu_count, sizeof(*sources->by_cpu));
@@ -48,31 +46,9 @@ void sources_close(struct sources *sources)
 	}
 }
 
-/*
- * The kernel takes about 0.1 s to remove each tracepoint or probe, one after another. That wait
- * falls to whoever closes it last, so a child keeps them open until we have, and then exits.
- */
-static void close_in_background(struct sources *sources)
-{
-	int closed[2];
-	char nothing;
-
-	if (sources->global.all.count <= MAX_CLOSED_IN_FOREGROUND || pipe(closed))
-		return;
-	if (fork() == 0) {
-		close(closed[1]);
-		close_range(STDIN_FILENO, STDERR_FILENO, 0);
-		_exit(read(closed[0], &nothing, 1) < 0);
-	}
-	close_list(sources, &sources->global);
-	close(closed[0]);
-	close(closed[1]);
-}
-
 void sources_deinit(struct sources *sources)
 {
 	sources_close(sources);
-	close_in_background(sources);
 	close_list(sources, &sources->global);
 	free(sources->by_cpu);
 	free(sources->totals);
