@@ -7,6 +7,7 @@
 
 #define PAGE_MASK (~(u64)4095)
 #define MAX_STACK_GROWTH (8 * MIB)
+#define MAX_GUARD_BYTES (64 * KIB)
 #define NODE_TRUSTED_NS (100 * NS_PER_MS)
 
 void regions_init(struct regions *regions)
@@ -44,17 +45,28 @@ static int node_of(struct regions *regions, const struct code_reader *reader, u6
 	return cached->node;
 }
 
-/* A thread library puts a guard page, the stack and the thread's own block in a row. */
+/*
+ * A thread library puts a small guard, the stack and the thread's own block in a row. The kernel
+ * may merge the guard with a mapping below it, and before 6.7 the rest with one above.
+ */
 static void mark_stack(const struct code_reader *reader, struct mapping *mapping,
 		       u64 thread_pointer)
 {
-	bool follows_guard = mapping > reader->process->space->mappings.items &&
-			     mapping[-1].is_guard && mapping[-1].end == mapping->start;
+	const struct mapping *guard =
+		mapping > reader->process->space->mappings.items ? mapping - 1 : NULL;
+	u64 page = getpagesize();
 
-	if (follows_guard && reader->tid != reader->process->pid &&
-	    mapping->kind == MAPPING_ANONYMOUS &&
-	    mapping->end - thread_pointer <= 2 * (u64)getpagesize())
+	if (!guard || !guard->is_guard || guard->end != mapping->start ||
+	    reader->tid == reader->process->pid || mapping->kind != MAPPING_ANONYMOUS ||
+	    thread_pointer - mapping->start >= mapping->end - mapping->start)
+		return;
+
+	bool is_at_end = mapping->end - thread_pointer <= 2 * page;
+
+	if (is_at_end || guard->end - guard->start <= MAX_GUARD_BYTES) {
 		mapping->stack_of = reader->tid;
+		mapping->stack_end = is_at_end ? mapping->end : roundup(thread_pointer + 1, page);
+	}
 }
 
 /* A fault that grows the main stack comes before the record of that growth. */
@@ -90,14 +102,17 @@ static bool describe_binary(struct code_reader *reader, const struct mapping *ma
 	return true;
 }
 
-static const char *label_with_range(struct region_label *label, const struct mapping *mapping)
+/* `stack_of` is 0 for a label with the mapping's range. */
+static const char *label_with_numbers(struct region_label *label, const struct mapping *mapping,
+				      u32 stack_of)
 {
 	if (label->of.start != mapping->start || label->of.end != mapping->end ||
-	    label->of.kind != mapping->kind || label->of.stack_of != mapping->stack_of) {
+	    label->of.kind != mapping->kind || label->of.stack_of != stack_of) {
 		label->of = *mapping;
+		label->of.stack_of = stack_of;
 		label->text.length = 0;
-		if (mapping->stack_of)
-			buffer_printf(&label->text, "[stack:%u]", mapping->stack_of);
+		if (stack_of)
+			buffer_printf(&label->text, "[stack:%u]", stack_of);
 		else
 			buffer_printf(&label->text, "[%s:%#lx-%#lx]",
 				      mapping->kind == MAPPING_SHARED ? "shared" : "anon",
@@ -107,7 +122,7 @@ static const char *label_with_range(struct region_label *label, const struct map
 }
 
 static const char *label_of(struct region_label *label, const struct code_reader *reader,
-			    struct mapping *mapping)
+			    const struct mapping *mapping, u64 address)
 {
 	switch (mapping->kind) {
 	case MAPPING_FILE:
@@ -121,10 +136,10 @@ static const char *label_of(struct region_label *label, const struct code_reader
 	case MAPPING_KERNEL_MADE:
 		return NULL;
 	case MAPPING_STACK:
-		mapping->stack_of = reader->process->pid;
-		return label_with_range(label, mapping);
+		return label_with_numbers(label, mapping, reader->process->pid);
 	default:
-		return label_with_range(label, mapping);
+		return label_with_numbers(label, mapping,
+					  address < mapping->stack_end ? mapping->stack_of : 0);
 	}
 }
 
@@ -152,6 +167,6 @@ struct datum regions_describe(struct regions *regions, struct code_reader *reade
 	if (mapping->kind == MAPPING_ANONYMOUS && mapping->start == payload->heap_start)
 		mapping->kind = MAPPING_HEAP;
 	if (!describe_binary(reader, mapping, &datum))
-		datum.region = label_of(&regions->labels[slot], reader, mapping);
+		datum.region = label_of(&regions->labels[slot], reader, mapping, address);
 	return datum;
 }

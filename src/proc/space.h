@@ -17,10 +17,12 @@ enum mapping_kind {
 
 struct mapping {
 	u64 start, end, offset;
-	struct file *
-		file; /* for other kinds than MAPPING_FILE, the file that was here before, if any */
+	/* For other kinds than MAPPING_FILE, the file that was here before, if any. */
+	struct file *file;
 	enum mapping_kind kind;
-	u32 stack_of; /* the thread whose stack it is, once that has been seen */
+	/* The thread whose stack it is, once that has been seen, and where that part ends. */
+	u32 stack_of;
+	u64 stack_end;
 	bool executable, is_guard;
 	bool checked_for_moved_text;
 };
