@@ -63,6 +63,31 @@ def seconds(samples):
     return sum(sample["period"] for sample in samples) / 1e9
 
 
+def check_regions(result, touches, program, directory):
+    """Compares the page faults of the workload `faults regions` with what it says it touched."""
+    found = {}
+    for touch in touches:
+        *_, sample = result.of(addr=hex(touch["address"]))
+        found[touch["what"]] = sample["region"], sample["data"]
+    at = {touch["what"]: touch["address"] for touch in touches}
+    tids = {touch["what"]: touch["tid"] for touch in touches}
+
+    def pages(kind, start, count):
+        return f"[{kind}:{start:#x}-{start + count * 4096:#x}]", None
+
+    assert found == {
+        "global": (str(program), "zeroed_table+0x20010"),
+        "heap": ("[heap]", None),
+        "main stack": (f"[stack:{tids['main stack']}]", None),
+        "thread stack": (f"[stack:{tids['thread stack']}]", None),
+        "shared": pages("shared", at["shared"], 3),
+        "anonymous": pages("anon", at["anonymous"], 8),
+        "file": (f"{directory}/mapped-file", None),
+        "moved": pages("anon", at["anonymous"], 6),
+        "trimmed": pages("anon", at["anonymous"], 4),
+    }, found
+
+
 def peak_mb(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 

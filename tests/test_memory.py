@@ -1,5 +1,6 @@
 """Which data is slow, on the timer."""
 
+import math
 import platform
 import re
 from collections import Counter
@@ -9,7 +10,7 @@ import pytest
 from pytest import approx
 
 from harness import build, output_of, running, wait_until
-from profiling import run, seconds
+from profiling import check_regions, run, seconds
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="the timer method is x86-64's"
@@ -45,7 +46,8 @@ def shares_by_region(workload, result, function):
     """Fails on an address that the loop never reads: outside its arrays, or between its strides."""
     found = Counter()
     for sample in result.of(sym=function):
-        if sample["addr"]:
+        is_own_variable = sample["data"] or sample["region"] == f"[stack:{workload.pid}]"
+        if sample["addr"] and not is_own_variable:
             name, offset = region_of(workload, sample["addr"])
             assert name and offset % 64 == 0, sample
             found[name] += 1
@@ -149,29 +151,16 @@ def test_a_falsely_shared_line_comes_first(pattern, profile):
     assert set(touches.values()) == {"0", "8"}
 
 
+def test_the_regions_of_timer_samples_follow_munmap_and_mremap(pattern, profile):
+    result = profile(pattern("resized", READS / 3), *LOADS)
+    ends = [phase["time"] for phase in result.truth[1:]] + [math.inf]
+    for phase, end in zip(result.truth, ends):
+        regions = [s["region"] for s in result.samples if phase["time"] < s["time"] < end]
+        assert regions.count("[anon:{start:#x}-{end:#x}]".format(**phase)) > 0.9 * len(regions) > 20
+
+
 def test_what_each_address_is(start, profile, tmp_path):
-    workload = start("faults", "regions")
-    result = profile(workload, "-e", "page-faults")
-    found = {}
-    for touch in result.truth:
-        *_, sample = result.of(addr=hex(touch["address"]))
-        found[touch["what"]] = sample["region"], sample["data"]
-    at = {touch["what"]: touch["address"] for touch in result.truth}
-    tids = {touch["what"]: touch["tid"] for touch in result.truth}
-
-    def pages(kind, start, count):
-        return f"[{kind}:{start:#x}-{start + count * 4096:#x}]", None
-
-    assert found == {
-        "global": (str(build("faults")), "zeroed_table+0x20010"),
-        "heap": ("[heap]", None),
-        "main stack": (f"[stack:{workload.pid}]", None),
-        "thread stack": (f"[stack:{tids['thread stack']}]", None),
-        "shared": pages("shared", at["shared"], 3),
-        "anonymous": pages("anon", at["anonymous"], 8),
-        "file": (str(tmp_path / "mapped-file"), None),
-        "moved": pages("anon", at["anonymous"], 6),
-        "trimmed": pages("anon", at["anonymous"], 4),
-    }
+    result = profile(start("faults", "regions"), "-e", "page-faults")
+    check_regions(result, result.truth, build("faults"), tmp_path)
     nodes = output_of("cat", "/sys/devices/system/node/has_memory").strip()
     assert not nodes.isdigit() or set(result.count("node")) == {int(nodes)}

@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 from harness import BUILD, ROOT, TGPROF, build, output_of
 from libraries import copy_libraries
@@ -60,6 +60,7 @@ TWO_NODES = ["-smp", "2,sockets=2"] + [
 class Guest:
     architecture: str
     series: str
+    pick: Callable[..., str] = max  # among the builds of the series that apt has
 
     def apt(self, program: str, *arguments: object, cwd: Path | None = None) -> str:
         """Runs with a private state, in which nothing is installed."""
@@ -103,11 +104,11 @@ class Guest:
         pattern = rf"^linux-image-{re.escape(self.series)}\..*-cloud-{self.architecture}$"
         names = self.apt("apt-cache", "search", "--names-only", pattern).splitlines()
         assert names, f"apt has no Linux {self.series}; add bookworm-security to its sources"
-        newest = max(
+        chosen = self.pick(
             (line.split()[0] for line in names),
             key=lambda name: [int(number) for number in re.findall(r"\d+", name)],
         )
-        return self.unpack(newest, [newest])
+        return self.unpack(chosen, [chosen])
 
     def cross_build(self) -> tuple[Path, Path]:
         sysroot = self.unpack("sysroot", ARM64_PACKAGES, with_dependencies=True)

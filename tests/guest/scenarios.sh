@@ -27,6 +27,9 @@ run kprobe -g -e "kprobe:__$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')_s
 	calls threaded 20
 run misspelt -e kprobe:vfs_raed -- true
 run faults -e page-faults -- faults pages 200
+run regions -e page-faults -- faults regions
+# shellcheck disable=SC2016 # the command's parent is tgprof
+run hooks -e page-faults -o /dev/null -- sh -c 'cat /proc/$PPID/fdinfo/*'
 run counts stat -e page-faults,task-clock -- faults pages 5000
 run by-thread stat -e task-clock --by thread -- threads pair 0.3
 run doctor doctor

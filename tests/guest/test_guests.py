@@ -10,16 +10,19 @@ import pytest
 from pytest import approx
 
 from guests import Guest
-from profiling import Result, has_chain, names, seconds
+from profiling import Result, check_regions, has_chain, names, seconds
 
 pytestmark = pytest.mark.unprivileged
 
-X86_GUESTS = [Guest("amd64", "6.1"), Guest("amd64", "6.12")]
+# Updates change what a series' verifier accepts, so its oldest build is run too.
+X86_GUESTS = [Guest("amd64", "6.1", min), Guest("amd64", "6.1"), Guest("amd64", "6.12")]
 ARM_GUEST = Guest("arm64", "6.1")
 
 
 def in_guests(*guests):
-    return pytest.mark.parametrize("guest", guests, ids=lambda g: f"{g.architecture}-{g.series}")
+    return pytest.mark.parametrize(
+        "guest", guests, ids=lambda g: f"{g.architecture}-{g.series}-{g.pick.__name__}"
+    )
 
 
 everywhere = in_guests(*X86_GUESTS, ARM_GUEST)
@@ -106,6 +109,14 @@ def test_fault_addresses(guest):
     start = said_by_workload(result)[0]["start"]
     addresses = {int(sample["addr"], 16) for sample in result.samples}
     assert {start + page * 4096 + 8 for page in range(200)} <= addresses
+
+
+@everywhere
+def test_regions_with_and_without_fexit(guest):
+    result = outcome(guest, "regions")
+    check_regions(result, said_by_workload(result)[1:], "/bin/faults", "/out")
+    fexit_hooks = outcome(guest, "hooks").text.count("link_type:\ttracing")
+    assert fexit_hooks == (2 if guest.architecture == "amd64" else 0)
 
 
 @everywhere

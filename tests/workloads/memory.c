@@ -222,6 +222,37 @@ KEEP static void copies(double count)
 	}
 }
 
+static void read_for_a_while(const uint64_t *memory, long words, double count)
+{
+	uint64_t state = 1;
+
+	say("{\"start\":%lu,\"end\":%lu,\"time\":%f}", (uintptr_t)memory,
+	    (uintptr_t)(memory + words), seconds(CLOCK_REALTIME));
+	for (long i = 0; i < (long)count; i++) {
+		state = scramble(state);
+		state += memory[(state >> 30) & (words - 1)];
+	}
+	sink = state;
+}
+
+/* One array is read whole, after it has been cut in half, and after it has been moved. */
+static void resized(double count)
+{
+	uint64_t *memory = region("array", WORDS);
+	const long half = WORDS / 2 * sizeof(*memory);
+	char *elsewhere = map_pages(half / PAGE);
+
+	begin();
+	read_for_a_while(memory, WORDS, count);
+	munmap(memory + WORDS / 2, half);
+	read_for_a_while(memory, WORDS / 2, count);
+	munmap(elsewhere + half / 2, half / 2);
+	read_for_a_while(mremap(memory, half, half, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere),
+			 WORDS / 2, count);
+	/* So that /proc is still there to be read. */
+	usleep(300000);
+}
+
 static struct {
 	long first, second;
 } counters __attribute__((aligned(64)));
@@ -258,6 +289,7 @@ int main(int argc, char **argv)
 		{ "tree", tree },
 		{ "hash-table", hash_table },
 		{ "copies", copies },
+		{ "resized", resized },
 		{ "false-sharing", false_sharing },
 		{},
 	};
