@@ -73,8 +73,7 @@ static __always_inline void credit_counts(struct task_struct *prev, struct task_
 			       .kind = RECORD_COUNTS,
 			       .without_stack = true };
 	struct record *record = NULL;
-	/* perf's own event would fall to the next task. Like getrusage, skip a task's last switch.
-	 */
+	/* perf's event would fall to the next task. Like getrusage, skip a task's last switch. */
 	__u64 switches = prev->pid != next->pid && !prev->exit_state;
 
 	if (settings.count_by_thread && counts->pid)

@@ -92,7 +92,7 @@ struct control {
 	__u64 identified_at;
 	__u64 pid_namespace;
 	__u32 launched_pid; /* becomes a member when it execs */
-	__u32 unused;
+	__u32 padding;
 	__u32 pid_level;
 	__u32 own_tgid;
 };

@@ -79,8 +79,7 @@ static __always_inline void plan_stack(struct stack_plan *plan, struct task_stru
 
 	__u64 sp = user_registers(task)[WORD_SP];
 
-	/* An epilogue's unwind rules still point at registers saved just below the stack pointer.
-	 */
+	/* An epilogue's unwind rules still point at registers just below the stack pointer. */
 	plan->base = (sp - RED_ZONE) & -STACK_PAGE;
 	plan->top = stack_top(task, sp, is_sleeper);
 	plan->extent = plan->top ? USER_STACK_WHOLE : USER_STACK_PARTIAL;

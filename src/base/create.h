@@ -5,8 +5,7 @@
 
 struct created_file {
 	int fd;
-	int directory; /* with `name`, lets create_release() remove a file that was not there before
-			*/
+	int directory; /* with `name`, for removing a file that was not there before */
 	char *name;
 	bool is_new;
 };

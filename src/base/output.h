@@ -32,8 +32,7 @@ static inline bool output_is_full(const struct output *output)
 	return output->buffer.length >= 256 * KIB;
 }
 
-/* Notices, without writing, that the reader of a pipe has left. Returns whether writing has ended.
- */
+/* Returns whether writing has ended. It notices, without writing, that a pipe's reader left. */
 bool output_has_ended(struct output *output);
 
 /* Flushes and closes. Reports a failed write, unless the reader merely left. */

@@ -26,8 +26,7 @@ static u64 power_of_two_above(u64 value)
 	return power_of_two_below(2 * value - 1);
 }
 
-/* A quarter of a second of one CPU's records, where their rate is known. Else as much as is
- * allowed. */
+/* A quarter of a second of one CPU's records if their rate is known, else the most allowed. */
 static u64 wanted_ring(const struct event_list *list, const struct program_options *options)
 {
 	u64 record = options->stack_mode == STACKS_OFF ? TYPICAL_RECORD : TYPICAL_STACK, bytes = 0;

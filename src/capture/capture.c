@@ -295,8 +295,7 @@ static void on_record(void *context, const struct record *record)
 		capture->handlers.record(capture->handlers.context, record);
 }
 
-/* Reports what the merge has reached of an event's losses. Returns the time of one that is ahead.
- */
+/* Reports the losses that the merge has reached. Returns the time of one that is ahead. */
 static u64 report_event_losses(struct capture *capture, u32 event)
 {
 	struct capture_loss *loss = &capture->losses[event];

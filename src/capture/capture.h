@@ -60,8 +60,7 @@ void capture_start(struct capture *capture, u64 duration);
 void capture_stop(struct capture *capture);
 bool capture_has_stopped(const struct capture *capture);
 
-/* These have capture_wait() return, once, when a pidfd's process exits or a pipe's reader leaves.
- */
+/* These wake capture_wait(), once, when a pidfd's process exits or a pipe's reader leaves. */
 void capture_wake_on_exit(struct capture *capture, int pidfd);
 void capture_wake_on_hangup(struct capture *capture, int fd);
 
@@ -71,8 +70,7 @@ void capture_wake_on_hangup(struct capture *capture, int fd);
  */
 bool capture_wait(struct capture *capture, u64 time);
 
-/* Hands over some records. Returns the time until which the caller may wait before calling again.
- */
+/* Hands over some records. Returns the time by which it must be called again. */
 u64 capture_drain(struct capture *capture);
 
 /* Hands over everything up to now. */

@@ -1,4 +1,5 @@
-/* Hears of CPUs that come online. Events from before a CPU went offline stay dead when it returns.
+/*
+ * Hears of CPUs that come online. Events from before a CPU went offline stay dead when it returns.
  */
 #pragma once
 

@@ -4,6 +4,5 @@
  */
 #pragma once
 
-/* Starts a child that keeps our descriptors open until the returned one is closed. -1 on failure.
- */
+/* Starts a child that keeps our descriptors open until the returned one, if not -1, is closed. */
 int keeper_start(void);

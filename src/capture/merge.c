@@ -14,8 +14,7 @@ static void release(struct ring *ring)
 	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
 }
 
-/* Sets `head` to the next record, or to NULL. Returns false if that record is still being written.
- */
+/* Sets `head` to the next record, or to NULL. Returns false if that is still being written. */
 static bool peek(struct ring *ring)
 {
 	ring->head = NULL;

@@ -5,6 +5,8 @@
 #include "bpf/records.h"
 #include "event/event.h"
 
+#define MEMBER_BYTES (MAX_TASK_ID / 8)
+
 /* What the user chose, as far as BPF needs to know. */
 struct program_options {
 	enum filter_mode filter_mode;
@@ -20,6 +22,11 @@ struct program_options {
 static inline u32 program_stack_pages(const struct program_options *options)
 {
 	return howmany(options->stack_bytes, STACK_PAGE) + 2;
+}
+
+static inline bool program_filters_by_id(const struct program_options *options)
+{
+	return options->filter_mode == FILTER_PROCESSES || options->filter_mode == FILTER_THREADS;
 }
 
 /* What the loader worked out. */

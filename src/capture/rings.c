@@ -24,19 +24,19 @@ static int explain_failure(int error)
 
 int rings_init(struct rings *rings)
 {
-	AUTO_CLOSE int template = create_ring(getpagesize());
-	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = template);
+	AUTO_CLOSE int pattern = create_ring(getpagesize());
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = pattern);
 
 	rings->by_cpu = xcalloc(rings->cpu_count, sizeof(*rings->by_cpu));
-	rings->map_fd =
-		template <0 ? template :
-			      bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(u32),
-					     sizeof(u32), rings->cpu_count, &options);
+	rings->map_fd = -1;
+	if (pattern < 0)
+		return explain_failure(-pattern);
+	rings->map_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(u32),
+				       sizeof(u32), rings->cpu_count, &options);
 	return rings->map_fd < 0 ? explain_failure(-rings->map_fd) : 0;
 }
 
-/* The kernel offers the data twice over. Only as much of the repeat as one record needs is mapped.
- */
+/* The kernel offers the data twice over. Only one record's length of the repeat is mapped. */
 static size_t mapped_size(const struct rings *rings)
 {
 	return getpagesize() + rings->size +

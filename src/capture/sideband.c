@@ -150,8 +150,7 @@ static u64 read_records(struct sideband *sideband, u64 start, u64 head,
 		size_t wanted = MIN(size, sizeof(record)),
 		       first = MIN(wanted, sideband->size - offset);
 
-		/* A small record can fit where a large one was lost. A loss at the start is old
-		 * news. */
+		/* A small record can fit after a loss. A loss at the start is old news. */
 		if (header->type == PERF_RECORD_LOST && tail != start)
 			whole_until = MIN(whole_until, sideband->last_time);
 		memcpy(record, data + offset, first);

@@ -154,8 +154,7 @@ int sources_attach(struct sources *sources, u32 index, u32 tid)
 	struct perf_event_attr attr = event->encodings[0].attr;
 	int cpu = tid ? -1 : MAX(sched_getcpu(), 0);
 
-	/* The program runs on every CPU even so. A uprobe for one process is planted when enabled.
-	 */
+	/* The program runs even if disabled. A uprobe for one process is planted when enabled. */
 	attr.disabled = !tid;
 
 	struct source source = { .fd = perf_open(&attr, tid ? (int)tid : -1, cpu, -1),

@@ -100,9 +100,9 @@ static int write_report(struct report *report, const struct options *options, ch
 		if (check_input(*path, options->writer.path))
 			return -1;
 	}
-	return writer_open(&report->writer, &options->writer) ?:
-		       read_all(report, options, paths)	      ?:
-								writer_finish(&report->writer);
+	if (writer_open(&report->writer, &options->writer) || read_all(report, options, paths))
+		return -1;
+	return writer_finish(&report->writer);
 }
 
 int report_command(struct options *options)

@@ -84,7 +84,8 @@ struct event_list {
 	struct event_options options;
 	struct pmus pmus;
 	bool machine_is_at_fault; /* the failed event was well written, but this machine lacks it */
-	/* Returns where tracefs is. Called only if a tracepoint is named; reports its own failure.
+	/*
+	 * Returns where tracefs is. Called only if a tracepoint is named; reports its own failure.
 	 */
 	const char *(*find_tracefs)(void);
 };

@@ -18,7 +18,8 @@ enum match probe_parse(struct event_list *list, const char *label, const char *n
 enum match tracepoint_parse(struct event_list *list, const char *label, const char *name);
 enum match vendor_parse(struct event_list *list, const char *label, const char *name);
 
-/* Whether the name has one of the probes' prefixes, after which a slash is not the start of terms.
+/*
+ * Whether the name has one of the probes' prefixes, after which a slash is not the start of terms.
  */
 bool probe_has_prefix(const char *text);
 

@@ -42,8 +42,10 @@ static struct field_layout layout_of(const struct tep_format_field *field)
 	if (field->flags & TEP_FIELD_IS_DYNAMIC)
 		layout.storage =
 			field->flags & TEP_FIELD_IS_RELATIVE ? STORED_RELATIVE : STORED_DYNAMIC;
-	/* libtraceevent takes u8 arrays for strings too, though they hold such things as IP
-	 * addresses. */
+	/*
+	 * libtraceevent takes u8 arrays for strings too, though they hold such things as IP
+	 * addresses.
+	 */
 	if (is_array && strstr(field->type, "char") && !strstr(field->type, "unsigned") &&
 	    !strchr(field->type, '*')) {
 		layout.type = FIELD_TEXT;
@@ -68,7 +70,8 @@ static int add_fields(struct event *event, const struct tep_event *parsed)
 		if (field->size < 0 || field->offset < 0 ||
 		    !range_fits(field->offset, field->size, MAX_RECORD_SIZE))
 			return -1;
-		/* Recent kernels list copies of a call's strings, which BPF programs are not given.
+		/*
+		 * Recent kernels list copies of a call's strings, which BPF programs are not given.
 		 */
 		if (field->offset < FIRST_VISIBLE_OFFSET ||
 		    (is_syscall && field->flags & TEP_FIELD_IS_DYNAMIC))
@@ -85,7 +88,8 @@ static int add_fields(struct event *event, const struct tep_event *parsed)
 
 int layout_parse(struct event *event, const char *format)
 {
-	/* The print format is most of the parsing time, and many use macros that no parser knows.
+	/*
+	 * The print format is most of the parsing time, and many use macros that no parser knows.
 	 */
 	const char *print = strstr(format, "\nprint fmt:");
 	AUTO_FREE char *text =

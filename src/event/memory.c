@@ -59,8 +59,10 @@ static int encode_ibs(struct event_list *list, struct event *event, u64 min_late
 {
 	const struct pmu *ibs = pmu_find(&list->pmus, "ibs_op");
 
-	/* IBS has a latency only for loads that miss L1, so a threshold below an L1 hit's means
-	 * "all". */
+	/*
+	 * IBS has a latency only for loads that miss L1, so a threshold below an L1 hit's means
+	 * "all".
+	 */
 	if (event->memory_op == MEMORY_OP_LOAD && min_latency > 4)
 		event->min_latency = min_latency;
 	/* Counting micro-ops and not cycles draws accesses by count, as PEBS does. */

@@ -92,7 +92,8 @@ static const char *take_optional(const char **key)
 	return text;
 }
 
-/* The place's strings are those in its key. A kernel address is part of it, as labels tell by it.
+/*
+ * The place's strings are those in its key. A kernel address is part of it, as labels tell by it.
  */
 static struct place *intern_place(struct decoder *decoder, const struct place *wanted, u64 ip)
 {

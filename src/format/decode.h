@@ -1,5 +1,7 @@
-/* From one JSON object to a sample or a loss. Keys may come in any order, and unknown ones are
- * skipped. */
+/*
+ * From one JSON object to a sample or a loss. Keys may come in any order, and unknown ones are
+ * skipped.
+ */
 #pragma once
 
 #include "base/pool.h"
@@ -14,8 +16,10 @@ struct decoder {
 	ARRAY(struct event_label *) events;
 	ARRAY(enum memory_source) sources; /* of each event */
 
-	/* Each distinct place is made once, and a frame whose text was seen before is not parsed
-	 * again. */
+	/*
+	 * Each distinct place is made once, and a frame whose text was seen before is not parsed
+	 * again.
+	 */
 	struct pool place_keys, frame_texts;
 	ARRAY(struct place *) places;
 	ARRAY(struct frame) frames_by_text;

@@ -1,11 +1,11 @@
-/* The text of `perf script`, which the Firefox Profiler, speedscope and stackcollapse-perf.pl read.
- */
+/* The text of `perf script`, for the Firefox Profiler, speedscope and stackcollapse-perf.pl. */
 #include "format/format.h"
 #include "format/text.h"
 
 static void add_frame(struct buffer *out, const struct frame *frame)
 {
 	const struct place *place = frame->place;
+	const char *dso = place->dso ?: "[unknown]";
 
 	buffer_add_hex(out, frame->ip);
 	buffer_add_char(out, ' ');
@@ -14,9 +14,7 @@ static void add_frame(struct buffer *out, const struct frame *frame)
 	else
 		buffer_printf(out, "[unknown@%#lx]", place->func);
 	buffer_add_text(out, " (");
-	text_add(out, place->dso && streq(place->dso, "[kernel]") ? "[kernel.kallsyms]" :
-		      place->dso				  ?:
-								    "[unknown]");
+	text_add(out, streq(dso, "[kernel]") ? "[kernel.kallsyms]" : dso);
 	buffer_add_text(out, ")\n");
 }
 
@@ -24,8 +22,7 @@ static void write_sample(struct format_context *context, const struct sample *sa
 {
 	struct buffer *out = context->out;
 
-	/* Readers take a line that starts with white space for a frame, and one with # for a
-	 * comment. */
+	/* Readers take a leading space for a frame, and a leading # for a comment. */
 	if (strchr(" #", sample->comm[0]))
 		buffer_add_char(out, '_');
 	text_add(out, sample->comm);

@@ -17,7 +17,8 @@ struct reader {
 	bool has_ended, was_cut, in_array;
 };
 
-/* Keeps what is left from `from` on, and reads at least as much again, so that retries stay linear.
+/*
+ * Keeps what is left from `from` on, and reads at least as much again, so that retries stay linear.
  */
 static int refill(struct reader *reader, const char *from)
 {
@@ -127,9 +128,8 @@ int reader_read(struct decoder *decoder, int fd, const char *name, struct sink *
 	}
 	gzbuffer(reader.file, CHUNK / 4);
 
-	int result = refill(&reader, NULL)		   ?:
-			     refuse_other_formats(&reader) ?:
-							     read_items(&reader, decoder, sink);
+	bool is_usable = !refill(&reader, NULL) && !refuse_other_formats(&reader);
+	int result = is_usable ? read_items(&reader, decoder, sink) : -1;
 
 	gzclose(reader.file);
 	free(reader.text.data);

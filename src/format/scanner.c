@@ -207,8 +207,7 @@ u64 scan_hex(struct scanner *scanner)
 	return value;
 }
 
-/* Returns the number times ten to the `decimals`, rounded. jq may write any number with an
- * exponent. */
+/* Returns the number times ten to the `decimals`. jq may write any number with an exponent. */
 static long double take_number(struct scanner *scanner, int decimals)
 {
 	const char *start = scanner->at;

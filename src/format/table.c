@@ -49,8 +49,10 @@ static void add_totals(struct format_context *context, u32 event, const struct s
 	}
 }
 
-/* Later runs are drawn by count and not by time, so they go in a tree of their own, under the
- * function. */
+/*
+ * Later runs are drawn by count and not by time, so they go in a tree of their own, under the
+ * function.
+ */
 static void add_next_run(struct profile *profile, u32 event, const struct sample *sample)
 {
 	u32 node = tree_child(&profile->tree, event,

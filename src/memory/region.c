@@ -82,8 +82,10 @@ static struct mapping *find_mapping(const struct space *space, u64 address)
 		       NULL;
 }
 
-/* Returns whether the address is in a loaded binary. Its zeroed data is anonymous, after its last
- * piece. */
+/*
+ * Returns whether the address is in a loaded binary. Its zeroed data is anonymous, after its last
+ * piece.
+ */
 static bool describe_binary(struct code_reader *reader, const struct mapping *mapping,
 			    struct datum *datum)
 {

@@ -100,8 +100,10 @@ struct memory_access source_decode(enum memory_source kind, const struct sample_
 	};
 	u64 raw = payload->ibs_data3;
 
-	/* A store's weight is no latency on most CPUs, and some put other figures in the upper
-	 * half. */
+	/*
+	 * A store's weight is no latency on most CPUs, and some put other figures in the upper
+	 * half.
+	 */
 	if (access.op == MEMORY_OP_LOAD)
 		access.latency = (u32)payload->latency;
 	if (raw && access.op) {

@@ -7,8 +7,7 @@
 enum timer_verdict {
 	TIMER_ACCESS,
 	TIMER_NO_ACCESS, /* the time went to something else */
-	TIMER_UNCERTAIN, /* the code cannot be read, or more than one instruction may have run last
-			  */
+	TIMER_UNCERTAIN, /* the code cannot be read, or its paths disagree */
 	TIMER_IN_KERNEL,
 };
 
@@ -31,7 +30,9 @@ enum timer_verdict timer_blame(struct code_reader *reader, u64 ip,
 enum timer_verdict timer_judge(struct paths *paths, const struct recipe_inputs *inputs,
 			       enum memory_op op, struct timer_access *access);
 
-/* The address that the same instruction is about to access, given pt_regs from just before it; or
- * 0. */
+/*
+ * The address that the same instruction is about to access, given pt_regs from just before it; or
+ * 0.
+ */
 u64 timer_upcoming_address(const struct timer_access *access, const u64 *words, u64 thread_pointer,
 			   enum memory_op op);

@@ -111,10 +111,10 @@ static u32 label_of_datum(struct labels *labels, enum key key, u32 pid, const st
 	} else if (key == KEY_NODE) {
 		buffer_add_text(&labels->text, "node");
 		buffer_add_unsigned(&labels->text, datum->node);
+	} else if (key == KEY_DATA && datum->variable) {
+		buffer_add_text(&labels->text, datum->variable);
 	} else if (key == KEY_REGION || key == KEY_DATA) {
-		buffer_add_text(&labels->text, (key == KEY_DATA ? datum->variable : NULL) ?:
-						       datum->region			  ?:
-											    UNKNOWN);
+		buffer_add_text(&labels->text, datum->region ?: UNKNOWN);
 	} else {
 		/* The same address is other memory in another process. */
 		label = (struct label){ .pid = pid,
@@ -136,8 +136,7 @@ u32 label_of_key(struct labels *labels, enum key key, const struct sample *sampl
 		return label_of_frame(labels, key, frame);
 	if (key <= KEY_THREAD)
 		return label_of_task(labels, key, sample);
-	return label_of_text(labels, LABEL_GROUP,
-			     key == KEY_COMM ? sample->comm :
-			     sample->cgroup  ?:
-					       UNKNOWN);
+	if (key == KEY_COMM)
+		return label_of_text(labels, LABEL_GROUP, sample->comm);
+	return label_of_text(labels, LABEL_GROUP, sample->cgroup ?: UNKNOWN);
 }

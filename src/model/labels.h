@@ -1,5 +1,4 @@
-/* Labels name the boxes of a flame graph and the cells of a table. Each distinct one has a number.
- */
+/* Labels name a flame graph's boxes and a table's cells. Each distinct one has a number. */
 #pragma once
 
 #include "base/buffer.h"

@@ -32,13 +32,16 @@ void profile_count_loss(struct profile *profile, const struct loss *loss);
 u32 profile_group(struct profile *profile, u32 node, const struct sample *sample,
 		  const struct frame *frame, const struct datum *datum);
 
-/* Adds the sample under its event, its groups and its stack. `key` is KEY_SYM or KEY_LOCATION.
- * Returns the leaf. */
+/*
+ * Adds the sample under its event, its groups and its stack. `key` is KEY_SYM or KEY_LOCATION.
+ * Returns the leaf.
+ */
 u32 profile_add_stack(struct profile *profile, const struct sample *sample, enum key key);
 
 /* Sums the tree, and orders each node's children by name. */
 void profile_finish_stacks(struct profile *profile);
 
-/* What to multiply the base's weights by, so that they are those of a run as long as the main one.
+/*
+ * What to multiply the base's weights by, so that they are those of a run as long as the main one.
  */
 double profile_base_scale(const struct profile *profile);

@@ -35,7 +35,8 @@ struct recent_rows {
 void recent_init(struct recent *recent);
 void recent_deinit(struct recent *recent);
 
-/* Makes what is there count for less, and forgets what has faded away. Rows made earlier go stale.
+/*
+ * Makes what is there count for less, and forgets what has faded away. Rows made earlier go stale.
  */
 void recent_fade(struct recent *recent, double factor);
 

@@ -82,7 +82,8 @@ struct field {
 	};
 };
 
-/* While items are still being added they may move, so an array's `number` is its first one's index.
+/*
+ * While items are still being added they may move, so an array's `number` is its first one's index.
  */
 void fields_link_items(struct field *fields, size_t count, const struct field *items);
 

@@ -17,7 +17,8 @@ struct cell {
 	u32 note; /* the caller's, kept from the first sample */
 };
 
-/* Zeroed, it is empty. With a `what_limit`, low bits of `what` are dropped until few enough remain.
+/*
+ * Zeroed, it is empty. With a `what_limit`, low bits of `what` are dropped until few enough remain.
  */
 struct timeline {
 	size_t what_limit;

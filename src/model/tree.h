@@ -53,6 +53,8 @@ void tree_link(struct tree *tree);
 void tree_order(struct tree *tree, int (*compare)(const void *, const void *, void *),
 		void *context);
 
-/* Steps through the nodes below `top`, parents first; with `descend` false it skips a subtree. Ends
- * with TREE_ROOT. */
+/*
+ * Steps through the nodes below `top`, parents first; with `descend` false it skips a subtree. Ends
+ * with TREE_ROOT.
+ */
 u32 tree_next(const struct tree *tree, u32 top, u32 node, bool descend);

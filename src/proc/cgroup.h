@@ -37,7 +37,8 @@ struct cgroup_names {
 	struct cgroup_mount mount;
 };
 
-/* `tid` was in the cgroup. Returns NULL if the cgroup was removed first. Valid until the next call.
+/*
+ * `tid` was in the cgroup. Returns NULL if the cgroup was removed first. Valid until the next call.
  */
 const char *cgroup_name(struct cgroup_names *names, u64 id, u32 tid);
 void cgroup_names_deinit(struct cgroup_names *names);

@@ -9,7 +9,8 @@ struct command {
 	int gate;
 };
 
-/* Forks. Call it before signals are caught and limits raised, which the command must not inherit.
+/*
+ * Forks. Call it before signals are caught and limits raised, which the command must not inherit.
  */
 int command_prepare(struct command *command, char **argv, bool stdout_to_stderr);
 

@@ -69,8 +69,7 @@ static int locate_mapped(const struct file *file, const struct file_view *view, 
 				file);
 }
 
-/* By the mapping, else by path in the thread's root, else in the root of any process that we know.
- */
+/* By the mapping, else by path in the thread's root, else in any other root that we know. */
 static int locate(struct files *files, const struct file *file, const struct file_view *view,
 		  struct stat *status, struct root **root)
 {

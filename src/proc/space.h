@@ -1,5 +1,7 @@
-/* An address space: sorted mappings that do not overlap. Forked processes share one until it
- * changes. */
+/*
+ * An address space: sorted mappings that do not overlap. Forked processes share one until it
+ * changes.
+ */
 #pragma once
 
 #include "proc/file.h"

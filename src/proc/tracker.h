@@ -60,8 +60,7 @@ static inline void tracker_advance(struct tracker *tracker, u64 time)
 /* Returns the process as it was at the tracker's time. It is valid until the tracker advances. */
 struct process *tracker_process(struct tracker *tracker, u32 pid);
 
-/* Reads /proc again for a process that touched an address which no mapping explains. Rate-limited.
- */
+/* Reads /proc again, at most once a second, for an address that no mapping explains. */
 void tracker_recheck(struct tracker *tracker, struct process *process);
 
 /* Forgets processes that are gone and files that are unused. `now` is on the samples' clock. */

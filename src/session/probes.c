@@ -58,10 +58,9 @@ static int open_mapped(struct files *files, u32 tid, const char *wanted, char **
 
 static int open_by_path(const struct root *root, const char *wanted, char **path)
 {
-	AUTO_FREE char *directories = xstrdup(strchr(wanted, '/') ? "" :
-					      getenv("PATH")	  ?:
-								    SEARCH_PATH);
-	AUTO_FREE char *here = get_current_dir_name();
+	const char *search_path = getenv("PATH") ?: SEARCH_PATH;
+	AUTO_FREE char *directories = xstrdup(strchr(wanted, '/') ? "" : search_path);
+	AUTO_FREE char *here = get_current_dir_name() ?: xstrdup("");
 	struct stat status;
 	int fd = -1;
 
@@ -69,12 +68,9 @@ static int open_by_path(const struct root *root, const char *wanted, char **path
 		const char *directory = strsep(&rest, ":");
 
 		free(*path);
-		*path = wanted[0] == '/' ? xstrdup(wanted) :
-					   xasprintf("%s/%s",
-						     *directory ? directory :
-						     here	?:
-								  "",
-						     wanted);
+		*path = wanted[0] == '/' ?
+				xstrdup(wanted) :
+				xasprintf("%s/%s", *directory ? directory : here, wanted);
 		fd = open_located(root_locate(root, *path, 0, &status));
 	}
 	return fd;
@@ -239,8 +235,7 @@ static int attach_to_each_process(struct sources *sources, struct target *target
 
 int probes_attach(struct sources *sources, struct target *target)
 {
-	/* Where the processes are known, a uprobe is planted in them alone, and others run at full
-	 * speed. */
+	/* Where the processes are known, a uprobe is planted in them alone. */
 	bool processes_are_known = target->tasks.count && !target->follows_children,
 	     has_uprobes = false;
 

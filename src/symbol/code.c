@@ -150,8 +150,10 @@ static bool adopt_if_copy(struct code_reader *reader, struct mapping *anonymous,
 	return true;
 }
 
-/* A neighbouring piece of a binary tells where the binary was loaded, and so what belongs at
- * `address`. */
+/*
+ * A neighbouring piece of a binary tells where the binary was loaded, and so what belongs at
+ * `address`.
+ */
 static bool adopt_from_neighbour(struct code_reader *reader, struct mapping *anonymous, u64 address,
 				 const struct mapping *neighbour)
 {
@@ -245,10 +247,10 @@ struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_r
 				    NULL :
 				    jit_map_find(fresh_jit_map(reader), address - is_return);
 
-	if (site || image)
-		return site  ?:
-			       image_site(image, address - mapping->start + mapping->offset,
-					  is_return);
+	if (site)
+		return site;
+	if (image)
+		return image_site(image, address - mapping->start + mapping->offset, is_return);
 	reader->index->anonymous.place.dso = "[anon]";
 	return &reader->index->anonymous;
 }

@@ -9,8 +9,7 @@
 #define RANK_OLD_VERSION (1U << 30)
 #define VERSION_HIDDEN 0x8000
 
-/* Learning a compressed section's real size reads all of it, so that is asked for only when needed.
- */
+/* Learning a compressed section's real size reads all of it, so that is done only if needed. */
 static u64 section_size(Elf_Scn *section, bool inflated)
 {
 	GElf_Shdr header;

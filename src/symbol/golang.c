@@ -56,8 +56,10 @@ void go_table_load(struct go_table *table, Elf *elf)
 	if (!data)
 		return;
 
-	/* Where the table does not say, Go's code starts .text, unless a C linker put its own
-	 * first. */
+	/*
+	 * Where the table does not say, Go's code starts .text, unless a C linker put its own
+	 * first.
+	 */
 	bool starts_text =
 		elf_find_section(elf, ".text", &text) && !elf_find_section(elf, ".init", &header);
 

@@ -31,8 +31,7 @@ static void load_dwarf(struct image *image, const struct debug_search *search,
 		      has_section(image->debug.elf, wanted) ? image->debug.elf :
 							      NULL;
 
-	/* Loading DWARF is slow, so Go's own table is preferred for unwinding.
-	 */
+	/* Loading DWARF is slow, so Go's own table is preferred for unwinding. */
 	if (!source || (!options->lines && (!options->unwinding || image->go.bytes)))
 		return;
 	image->dwarf = elf_open_dwarf(source);
@@ -42,8 +41,7 @@ static void load_dwarf(struct image *image, const struct debug_search *search,
 	if (has_section(source, ".gnu_debugaltlink")) {
 		image->shared_debug = debugfile_find_shared(source, search);
 		image->shared_dwarf = elf_open_dwarf(image->shared_debug.elf);
-		/* libdw would go and open the path that the file names, as root and outside its
-		 * root. */
+		/* libdw would open the path that the file names, as root and outside its root. */
 		if (!image->shared_dwarf ||
 		    has_section(image->shared_debug.elf, ".gnu_debugaltlink"))
 			return;
@@ -237,8 +235,7 @@ static void name_function(struct image *image, u64 address, struct place *place)
 	} else if (stub && stub->name) {
 		place->sym = cached_name(image, stub->name, true);
 	} else if (image_function_bounds(image, address, &start, &size)) {
-		/* A symbol with no size reaches as far as the unwind table says its function does.
-		 */
+		/* A symbol with no size reaches as far as the unwind table says. */
 		function = spans_find_start(&image->functions, start);
 		place->sym = function ? image_readable_name(image, function->name) : NULL;
 		place->func = function ? 0 : start;
@@ -276,8 +273,7 @@ struct site *image_make_site(struct image *image, u64 file_offset, bool is_retur
 	if (segment) {
 		site->image = image;
 		site->place.off = file_offset - segment->p_offset + segment->p_vaddr;
-		/* A call can be a function's last instruction, so look just before where it
-		 * returns. */
+		/* A call can end a function, so look just before where it returns. */
 		site->address = site->place.off - is_return;
 		name_function(image, site->address, &site->place);
 		add_lines(image, site);

@@ -117,8 +117,10 @@ void jit_map_read(struct jit_map *map, int fd, off_t size)
 	}
 }
 
-/* /tmp is shared, so take only a file of the process's own, and none left by an earlier holder of
- * its pid. */
+/*
+ * /tmp is shared, so take only a file of the process's own, and none left by an earlier holder of
+ * its pid.
+ */
 static bool is_its_own(const struct jit_map *map, const struct stat *status)
 {
 	return (status->st_uid == map->owner || status->st_uid == 0) && status->st_nlink == 1 &&

@@ -18,8 +18,7 @@ struct jit_map {
 	bool was_found;
 	u64 checked_at;
 	off_t offset;
-	u64 tail_hash; /* of the bytes just before `offset`, to notice a file that was written anew
-			*/
+	u64 tail_hash; /* of the bytes before `offset`, to notice a rewritten file */
 };
 
 /* `tid` is a live thread of the process. */

@@ -44,7 +44,8 @@ static void index_functions(struct spans *functions, Dwarf_Die *parent, int dept
 
 		if (tag == DW_TAG_subprogram)
 			add_ranges(functions, &die);
-		/* Lambdas and local classes keep their code inside the function that declares them.
+		/*
+		 * Lambdas and local classes keep their code inside the function that declares them.
 		 */
 		if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type &&
 		    dwarf_haschildren(&die) > 0)

@@ -38,7 +38,8 @@ struct rule *arch_known_code_rule(const struct site *site)
 		       NULL;
 }
 
-/* `code` holds the bytes before a return address: E8 and an offset, or FF /2 in any of its lengths.
+/*
+ * `code` holds the bytes before a return address: E8 and an offset, or FF /2 in any of its lengths.
  */
 static bool ends_with_call(const u8 code[LONGEST_CALL])
 {

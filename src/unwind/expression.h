@@ -1,4 +1,5 @@
-/* The part of DWARF's stack machine that unwind tables use: PLTs, signal frames, realigned stacks.
+/*
+ * The part of DWARF's stack machine that unwind tables use: PLTs, signal frames, realigned stacks.
  */
 #pragma once
 

@@ -45,7 +45,8 @@ static bool add_expression(struct draft *draft, struct saved_register *to, u32 n
 	return true;
 }
 
-/* libdw spells "saved at an offset in the frame" as the frame's address, plus a constant unless 0.
+/*
+ * libdw spells "saved at an offset in the frame" as the frame's address, plus a constant unless 0.
  */
 static bool as_offset(const struct draft *draft, const struct saved_register *saved,
 		      struct saved_register *simple)
@@ -100,8 +101,7 @@ static struct rule *from_frame(Dwarf_Frame *frame)
 	    !add_expression(&draft, &draft.frame, 0, operations, count))
 		return NULL;
 	for (int number = 0; number < REGISTER_COUNT; number++) {
-		/* The caller's stack pointer is the frame's address, unless a signal changed
-		 * stacks. */
+		/* The caller's stack pointer is the frame's address, except after a signal. */
 		if (number == REGISTER_SP && !is_signal_frame)
 			continue;
 		if (dwarf_frame_register(frame, number == REGISTER_RETURN ? return_column : number,

@@ -62,8 +62,7 @@ enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stac
 	for (bool is_leaf = true;; is_leaf = false) {
 		struct site *site = code_site(reader, cursor.ip, is_return);
 
-		/* The innermost address is certain even if nothing is known of it. Others may be
-		 * garbage. */
+		/* The innermost address is certain even if unknown. Others may be garbage. */
 		if (!site && !is_leaf)
 			return STACK_BROKEN;
 		if (!frames_add(frames, cursor.ip,

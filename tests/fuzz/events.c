@@ -13,7 +13,8 @@ static const char *no_tracefs(void)
 	return NULL;
 }
 
-/* Only the kernel writes formats, and libtraceevent parses them, so the text is kept well formed.
+/*
+ * Only the kernel writes formats, and libtraceevent parses them, so the text is kept well formed.
  */
 static char *make_format(const u8 *choices)
 {
