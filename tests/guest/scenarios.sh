@@ -25,6 +25,10 @@ run switches -g -e sched:sched_switch -- calls ticks 2
 run uprobe -g -e uprobe:/bin/calls:probed -- calls probes 20
 run kprobe -g -e "kprobe:__$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')_sys_getppid" -- \
 	calls threaded 20
+echo 0 > /proc/sys/kernel/randomize_va_space
+watched=$(calls probes 0 < /dev/null | sed -n 's/.*"watched":\([0-9]*\).*/\1/p')
+run watchpoint -d 5 -e "mem:$(printf %#x "$watched")/8:w" -- calls probes 20
+echo 2 > /proc/sys/kernel/randomize_va_space
 run misspelt -e kprobe:vfs_raed -- true
 run faults -e page-faults -- faults pages 200
 run regions -e page-faults -- faults regions

@@ -104,6 +104,11 @@ def test_probes(guest):
 
 
 @everywhere
+def test_a_watchpoint(guest):
+    assert len(outcome(guest, "watchpoint").of(data="watched+0x0", sym="probed")) == 20
+
+
+@everywhere
 def test_fault_addresses(guest):
     result = outcome(guest, "faults")
     start = said_by_workload(result)[0]["start"]
