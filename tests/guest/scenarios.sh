@@ -32,8 +32,8 @@ echo 2 > /proc/sys/kernel/randomize_va_space
 run misspelt -e kprobe:vfs_raed -- true
 run faults -e page-faults -- faults pages 200
 run regions -e page-faults -- faults regions
-# shellcheck disable=SC2016 # the command's parent is tgprof
-run hooks -e page-faults -o /dev/null -- sh -c 'cat /proc/$PPID/fdinfo/*'
+# shellcheck disable=SC2016 # the parent is tgprof, which may close a file meanwhile
+run hooks -e page-faults -o /dev/null -- sh -c 'cat /proc/$PPID/fdinfo/* || true'
 run counts stat -e page-faults,task-clock -- faults pages 5000
 run by-thread stat -e task-clock --by thread -- threads pair 0.3
 run doctor doctor
