@@ -137,7 +137,7 @@ static void explain_few_samples(const struct sampler *sampler, u64 records)
 	const struct target *target = &sampler->run.target;
 	const struct event *first = sampler->run.events.events.items;
 	bool is_nearly_idle = first->kind == EVENT_CLOCK &&
-			      records * 50 * NS_PER_SEC <= first->frequency * sampler->elapsed;
+			      records * 20 * NS_PER_SEC <= first->frequency * sampler->elapsed;
 
 	if ((!records || is_nearly_idle) && target->mode == FILTER_PROCESSES &&
 	    !target->follows_children && has_children(target))
