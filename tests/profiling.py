@@ -67,8 +67,8 @@ def check_regions(result, touches, program, directory):
     """Compares the page faults of the workload `faults regions` with what it says it touched."""
     found = {}
     for touch in touches:
-        *_, sample = result.of(addr=hex(touch["address"]))
-        found[touch["what"]] = sample["region"], sample["data"]
+        for sample in result.of(addr=hex(touch["address"])):
+            found[touch["what"]] = sample["region"], sample["data"]
     at = {touch["what"]: touch["address"] for touch in touches}
     tids = {touch["what"]: touch["tid"] for touch in touches}
 

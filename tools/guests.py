@@ -34,6 +34,11 @@ ARM64_PACKAGES = [
 WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]
 MODULE = "brd"
 
+# While one CPU patches kernel code, QEMU 7.2 can leave the other running the patch's breakpoint
+# after it has gone. Turning any tracepoint on and off is enough, so such a guest is booted again.
+STALE_BREAKPOINT = "int3: 0000"
+MOST_BOOTS = 5
+
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mkdir -p /proc /sys /dev /out /tmp
@@ -146,43 +151,36 @@ class Guest:
         (root / "init").write_text(INIT)
         (root / "init").chmod(0o755)
 
-    def run(self, script: str) -> dict[str, str]:
-        """Returns the files that the script left in its directory."""
-        CACHE.mkdir(parents=True, exist_ok=True)
+    def boot(self, initrd: str) -> str:
+        """Returns what the console showed."""
         if self.architecture == "arm64":
             machine = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72", "-smp", "2"]
         else:
             machine = ["qemu-system-x86_64", "-cpu", "max", *TWO_NODES]
         console = "ttyAMA0" if self.architecture == "arm64" else "ttyS0"
+        return output_of(
+            *machine,
+            *"-accel tcg -m 768 -nic none -nodefaults -no-reboot".split(),
+            *"-display none -serial stdio".split(),
+            *("-initrd", initrd, "-kernel", next(self.kernel().glob("boot/vmlinuz-*"))),
+            *("-append", f"console={console} quiet panic=-1"),
+            stdin=subprocess.DEVNULL,
+            timeout=200,
+        )
+
+    def run(self, script: str) -> dict[str, str]:
+        """Returns the files that the script left in its directory."""
+        CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as root, tempfile.NamedTemporaryFile() as initrd:
             self.fill_root(Path(root))
             Path(root, "script").write_text(script)
             subprocess.run(
                 "find . | cpio -o -H newc --quiet", shell=True, cwd=root, stdout=initrd, check=True
             )
-            printed = output_of(
-                *machine,
-                "-accel",
-                "tcg",
-                "-m",
-                "768",
-                "-nic",
-                "none",
-                "-nodefaults",
-                "-no-reboot",
-                "-display",
-                "none",
-                "-serial",
-                "stdio",
-                "-initrd",
-                initrd.name,
-                "-kernel",
-                next(self.kernel().glob("boot/vmlinuz-*")),
-                "-append",
-                f"console={console} quiet panic=-1",
-                stdin=subprocess.DEVNULL,
-                timeout=200,
-            )
+            for _ in range(MOST_BOOTS):
+                printed = self.boot(initrd.name)
+                if STALE_BREAKPOINT not in printed:
+                    break
         found = re.search(r"BEGIN\n(.*)END\n", printed, re.S)
         assert found, f"the guest did not finish:\n{printed}"
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(found[1]))) as archive:

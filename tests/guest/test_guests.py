@@ -66,7 +66,9 @@ def test_sampling(guest):
 )
 def test_stacks_without_frame_pointers(guest, name, chain):
     result = outcome(guest, name)
-    assert result.share(lambda s: has_chain(s, *chain) and s["stack_end"] == "root") > 0.75
+    assert result.share(lambda sample: sample["stack_end"] == "root") > 0.9
+    # Under emulation, starting the program takes a share of the samples that varies.
+    assert sum(has_chain(sample, *chain) for sample in result.samples) >= 15
     assert name != "reads" or "vfs_read" in {f["sym"] for s in result.samples for f in s["stack"]}
 
 

@@ -1,5 +1,6 @@
 /* Page faults at known addresses. */
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "workload.h"
@@ -83,6 +84,8 @@ static void regions(double unused __attribute__((unused)))
 {
 	int fd = open("mapped-file", O_RDWR | O_CREAT, 0600);
 
+	/* In a huge page, an address may be there before it is touched. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	ready();
 	show("global", zeroed_table + 32 * PAGE + 16);
 	show("heap", (char *)sbrk(64 * PAGE) + 32 * PAGE);
