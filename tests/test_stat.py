@@ -7,7 +7,7 @@ import time
 import pytest
 from pytest import approx
 
-from harness import build, in_cgroup
+from harness import build, cpu_seconds, in_cgroup
 from profiling import AS_NOBODY, refusal, run, tgprof
 
 USAGE_EVENTS = ["-e", "page-faults,cs,task-clock"]
@@ -37,8 +37,15 @@ def test_counts_agree_with_getrusage(start, attach, cgroup, by_cgroup):
 
 
 def test_intervals_of_a_thread_that_never_leaves_its_cpu(neighbour):
+    def time_off_cpu():
+        return time.monotonic() - cpu_seconds(neighbour.pid)
+
+    before = time_off_cpu()
     rows = run("stat", "-p", neighbour.pid, "-e", "task-clock", "-I", "200ms", "-d", 1).lines
-    assert [row["count"] for row in rows] == [approx(2e8, rel=0.25)] * 5
+    # Other work on the machine may take its CPU after all.
+    taken = max(time_off_cpu() - before, 0)
+    assert [row["count"] / 1e9 for row in rows] == [approx(0.2, abs=0.05 + taken)] * 5
+    assert all(row["count"] for row in rows)
     assert rows[-1]["time"] - rows[0]["time"] == approx(0.8, abs=0.05)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness import TGPROF, build, cgroup_mount, in_cgroup, wait_until
+from harness import TGPROF, build, cgroup_mount, cpu_seconds, in_cgroup, wait_until
 from profiling import refusal, run, seconds, tgprof
 
 OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -61,14 +61,10 @@ def test_threads_that_exit_during_attach(start, attach):
     for _ in range(20):
         run("-p", workload.pid, "-d", "10ms")
 
-    def cpu_time():
-        columns = Path(f"/proc/{workload.pid}/stat").read_text().split()
-        return (int(columns[13]) + int(columns[14])) / os.sysconf("SC_CLK_TCK")
-
     profiler = attach("-p", workload.pid, "-F", 1999)
-    before = cpu_time()
+    before = cpu_seconds(workload.pid)
     time.sleep(1)
-    used = cpu_time() - before
+    used = cpu_seconds(workload.pid) - before
     assert seconds(profiler.stop().samples) == approx(used, rel=0.15)
 
 

@@ -21,6 +21,7 @@ from harness import (
     Process,
     Workload,
     build,
+    cpu_seconds,
     in_cgroup,
     mariadb,
     read_line,
@@ -315,11 +316,11 @@ def throughput() -> None:
 @row
 def idle() -> None:
     with started("threads", "crowd", 100) as workload:
-
-        def spent(seconds: int) -> float:
-            return run([TGPROF, "-p", workload.pid, "-g", "-d", seconds]).cpu
-
-        share = statistics.median((spent(11) - spent(1)) / 10 for _ in range(3))
+        with running([TGPROF, "-p", workload.pid, "-g"]) as profiler:
+            time.sleep(1)
+            before = cpu_seconds(profiler.pid)
+            time.sleep(30)
+            share = (cpu_seconds(profiler.pid) - before) / 30
     table("An idle target", "|Share of a CPU, after start-up", [["tgprof -g", f"{share:.3%}"]])
 
 

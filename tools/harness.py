@@ -55,6 +55,11 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         time.sleep(0.01)
 
 
+def cpu_seconds(pid: int) -> float:
+    """Reads a process's CPU clock, by the id that clock_getcpuclockid() would give."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def read_line(stream: IO[bytes] | None) -> bytes:
     """Reads from an unbuffered pipe, and fails rather than hangs."""
     assert stream
