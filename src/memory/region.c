@@ -45,6 +45,15 @@ static int node_of(struct regions *regions, const struct code_reader *reader, u6
 	return cached->node;
 }
 
+/* Returns the mapping that ends where this one starts, or NULL. */
+static const struct mapping *adjoining_below(const struct code_reader *reader,
+					     const struct mapping *mapping)
+{
+	bool is_first = mapping == reader->process->space->mappings.items;
+
+	return !is_first && mapping[-1].end == mapping->start ? mapping - 1 : NULL;
+}
+
 /*
  * A thread library puts a small guard, the stack and the thread's own block in a row. The kernel
  * may merge the guard with a mapping below it, and before 6.7 the rest with one above.
@@ -52,15 +61,14 @@ static int node_of(struct regions *regions, const struct code_reader *reader, u6
 static void mark_stack(const struct code_reader *reader, struct mapping *mapping,
 		       u64 thread_pointer)
 {
-	const struct mapping *guard =
-		mapping > reader->process->space->mappings.items ? mapping - 1 : NULL;
-	u64 page = getpagesize();
+	const struct mapping *guard = adjoining_below(reader, mapping);
 
-	if (!guard || !guard->is_guard || guard->end != mapping->start ||
-	    reader->tid == reader->process->pid || mapping->kind != MAPPING_ANONYMOUS ||
+	if (!guard || !guard->is_guard || reader->tid == reader->process->pid ||
+	    mapping->kind != MAPPING_ANONYMOUS ||
 	    thread_pointer - mapping->start >= mapping->end - mapping->start)
 		return;
 
+	u64 page = getpagesize();
 	bool is_at_end = mapping->end - thread_pointer <= 2 * page;
 
 	if (is_at_end || guard->end - guard->start <= MAX_GUARD_BYTES) {
@@ -89,8 +97,8 @@ static struct mapping *find_mapping(const struct space *space, u64 address)
 static bool describe_binary(struct code_reader *reader, const struct mapping *mapping,
 			    struct datum *datum)
 {
-	bool follows_file = mapping > reader->process->space->mappings.items &&
-			    mapping[-1].end == mapping->start && mapping[-1].kind == MAPPING_FILE;
+	const struct mapping *below = adjoining_below(reader, mapping);
+	bool follows_file = below && below->kind == MAPPING_FILE;
 	u64 in_file;
 	const struct mapping *text = mapping->kind == MAPPING_FILE || follows_file ?
 					     code_find_binary(reader, datum->address, &in_file) :
