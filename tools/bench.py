@@ -69,8 +69,8 @@ def starter(name: str, *arguments: object) -> Callable[[], Workload]:
 
 
 @contextlib.contextmanager
-def started(name: object, *arguments: object) -> Iterator[Workload]:
-    workload = starter(str(name), *arguments)()
+def started(name: str, *arguments: object) -> Iterator[Workload]:
+    workload = starter(name, *arguments)()
     try:
         yield workload
     finally:
@@ -183,13 +183,17 @@ def attach() -> None:
     table("Attaching and leaving", "|tgprof|perf|Ratio", lines)
 
 
-def deep_stack_tools() -> dict[str, Tool]:
-    rate = ["-e", "cpu-clock", "-F", 4999]
+def stack_tools(frequency: int, perf_stack_bytes: int, label: str = "") -> dict[str, Tool]:
+    rate = ["-e", "cpu-clock", "-F", frequency]
     return {
-        "tgprof, folded": tgprof(*rate, "--format", "folded"),
-        "tgprof, JSON": tgprof(*rate, "-g"),
-        "perf": perf(*rate, "--call-graph", "dwarf,18432"),
+        f"tgprof{label}, folded": tgprof(*rate, "--format", "folded"),
+        f"tgprof{label}, JSON": tgprof(*rate, "-g"),
+        f"perf{label}": perf(*rate, "--call-graph", f"dwarf,{perf_stack_bytes}"),
     }
+
+
+DEEP_STACK_TOOLS = stack_tools(4999, 18432)
+DATABASE_STACK_TOOLS = stack_tools(999, 65528, " at 999 Hz")
 
 
 @row
@@ -197,7 +201,7 @@ def stacks() -> None:
     compare(
         "Whole stacks of 45 frames and 17 KB, at 4,999 Hz",
         starter("stacks", "timed", 9e9),
-        deep_stack_tools(),
+        DEEP_STACK_TOOLS,
     )
 
 
@@ -282,7 +286,7 @@ def clocks() -> None:
     with started("stacks", "timed", 3e8) as busy:
         work = functools.partial(time_work, busy)
         slowdowns("Whole stacks at 99 Hz", busy.pid, work, {"tgprof": tgprof("-g")})
-        slowdowns("Whole stacks at 4,999 Hz", busy.pid, work, deep_stack_tools())
+        slowdowns("Whole stacks at 4,999 Hz", busy.pid, work, DEEP_STACK_TOOLS)
 
 
 @row
@@ -308,7 +312,7 @@ def throughput() -> None:
                 "tgprof -g": tgprof("-g"),
                 "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
                 "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded"),
-                **database_stack_tools(),
+                **DATABASE_STACK_TOOLS,
             },
         )
 
@@ -324,15 +328,6 @@ def idle() -> None:
     table("An idle target", "|Share of a CPU, after start-up", [["tgprof -g", f"{share:.3%}"]])
 
 
-def database_stack_tools() -> dict[str, Tool]:
-    rate = ["-e", "cpu-clock", "-F", 999]
-    return {
-        "tgprof at 999 Hz, folded": tgprof(*rate, "--format", "folded"),
-        "tgprof at 999 Hz, JSON": tgprof(*rate, "-g"),
-        "perf at 999 Hz": perf(*rate, "--call-graph", "dwarf,65528"),
-    }
-
-
 def watch_for(seconds: float, tool: Tool, pid: int) -> Cost:
     cost = Cost()
     with tool.watching(pid, cost):
@@ -346,7 +341,7 @@ def database() -> None:
         costs = alternate(
             {
                 name: functools.partial(watch_for, 5, tool, server.pid)
-                for name, tool in database_stack_tools().items()
+                for name, tool in DATABASE_STACK_TOOLS.items()
             }
         )
     first = next(iter(costs.values()))
