@@ -88,7 +88,8 @@ def test_stores(pattern, profile):
 
 @pytest.mark.parametrize("chase,distinct", [("chase", 1), ("chase-with-calls", 1 / 8)])
 def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach, chase, distinct):
-    workload, bystander = pattern(chase), pattern(chase, READS / 2)
+    # No breakpoint can serve the last 0.1 s before the exit, so that must be a small share.
+    workload, bystander = pattern(chase, 3 * READS), pattern(chase, READS / 2)
     profiler = attach("-p", workload.pid, *LOADS)
     bystander.finish(), workload.finish()
     result = profiler.finish()
