@@ -80,6 +80,16 @@ def test_other_patterns(pattern, profile, name):
     assert result.share(lambda s: s["addr"] and region_of(workload, s["addr"])[0]) >= 0.85
 
 
+@pytest.mark.parametrize("unwind", ["dwarf", "fp"])
+def test_a_stack_starts_at_the_blamed_instruction(pattern, profile, unwind):
+    result = profile(pattern("hash-table", READS / 3), *LOADS, "-g", "--lines", "--unwind", unwind)
+    assert len(result.samples) >= 20
+    for sample in result.samples:
+        for key in "ip", "sym", "file", "line":
+            assert sample["stack"][0][key] == sample[key], sample
+    assert unwind == "fp" or result.share(lambda s: s["stack_end"] == "root") == 1
+
+
 def test_stores(pattern, profile):
     workload = pattern("copies", 4 * READS)
     result = profile(workload, "-e", "mem_stores", "--mem-source", "timer")

@@ -1,6 +1,7 @@
 #include "session/resolver.h"
 
 #include "memory/source.h"
+#include "unwind/skid.h"
 
 static const char *look_up_kernel(void *program, u64 address)
 {
@@ -103,16 +104,23 @@ static enum stack_end add_frames(struct resolver *resolver, struct code_reader *
 		frames_add(&resolver->frames, sample->leaf.ip, sample->leaf.place);
 		return STACK_BROKEN;
 	}
-	add_kernel_frames(resolver, &resolver->events->events.items[record->event], capture);
 
+	const struct event *event = &resolver->events->events.items[record->event];
+	bool may_skid = event->kind == EVENT_HARDWARE || event->memory_source;
 	enum stack_end end = STACK_ROOT;
 
+	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
+	if (!may_skid || is_kernel_address(sample->leaf.ip))
+		add_kernel_frames(resolver, event, capture);
 	if (capture->user_stack != USER_STACK_NONE)
 		end = (resolver->options.stack_mode == STACKS_WALK ?
 			       unwind_walked_stack :
 			       unwind_copied_stack)(reader, capture, &resolver->frames);
-	return end == STACK_ROOT && capture->kernel_depth == MAX_KERNEL_FRAMES ? STACK_TRUNCATED :
-										 end;
+	if (may_skid && !skid_undo(reader, capture, &sample->leaf, &resolver->frames))
+		return STACK_BROKEN;
+	if (end == STACK_ROOT && capture->kernel_depth == MAX_KERNEL_FRAMES)
+		return STACK_TRUNCATED;
+	return end;
 }
 
 static void add_stack(struct resolver *resolver, struct code_reader *reader,

@@ -38,3 +38,9 @@ enum leaf_guess {
 
 /* For the innermost frame, in a stretch of a binary that its tables leave out. */
 enum leaf_guess arch_step_bare_leaf(struct cursor *cursor, struct code_reader *reader);
+
+/* Returns where the call before `return_address` goes, if it is a direct one; else 0. */
+u64 arch_direct_callee(struct code_reader *reader, u64 return_address);
+
+/* Returns what is left where the innermost frame's latest call put its return address, or 0. */
+u64 arch_last_return_address(struct cursor *cursor);

@@ -4,6 +4,7 @@
 
 /* In a signal frame: past siginfo, the start of ucontext, and the fault address. */
 #define SIGNAL_REGISTERS_OFFSET (128 + 176 + 8)
+#define BL_OPCODE 0x25
 
 void arch_load_registers(struct cursor *cursor, const u64 *words)
 {
@@ -58,4 +59,20 @@ enum leaf_guess arch_step_bare_leaf(struct cursor *cursor, struct code_reader *r
 		return LEAF_UNKNOWN;
 	cursor->ip = caller;
 	return LEAF_STEPPED;
+}
+
+u64 arch_direct_callee(struct code_reader *reader, u64 return_address)
+{
+	u32 call;
+	u64 address = return_address - sizeof(call);
+
+	if (!code_read(reader, address, &call, sizeof(call)) || call >> 26 != BL_OPCODE)
+		return 0;
+	/* The low 26 bits are a signed count of instructions. */
+	return address + (s64)((s32)(call << 6) >> 6) * (s64)sizeof(call);
+}
+
+u64 arch_last_return_address(struct cursor *cursor)
+{
+	return arch_return_address(cursor->registers[REGISTER_RETURN]);
 }

@@ -3,6 +3,7 @@
 #include "bpf/records.h"
 
 #define REGISTER_AX 0
+#define DIRECT_CALL 0xe8
 #define LONGEST_CALL 7
 
 static const struct saved_register return_and_fp[] = { { REGISTER_RETURN, { -8 } },
@@ -46,7 +47,8 @@ static bool ends_with_call(const u8 code[LONGEST_CALL])
 	for (size_t length = 2; length <= LONGEST_CALL; length++) {
 		const u8 *start = code + LONGEST_CALL - length;
 
-		if (length == 5 ? start[0] == 0xe8 : start[0] == 0xff && (start[1] & 0x38) == 0x10)
+		if (length == 5 ? start[0] == DIRECT_CALL :
+				  start[0] == 0xff && (start[1] & 0x38) == 0x10)
 			return true;
 	}
 	return false;
@@ -70,4 +72,24 @@ enum leaf_guess arch_step_bare_leaf(struct cursor *cursor, struct code_reader *r
 	cursor->registers[REGISTER_SP] += sizeof(u64);
 	cursor->ip = cursor->registers[REGISTER_RETURN] = caller;
 	return LEAF_STEPPED;
+}
+
+u64 arch_direct_callee(struct code_reader *reader, u64 return_address)
+{
+	struct __attribute__((packed)) {
+		u8 opcode;
+		s32 distance;
+	} call;
+
+	if (!code_read(reader, return_address - sizeof(call), &call, sizeof(call)) ||
+	    call.opcode != DIRECT_CALL)
+		return 0;
+	return return_address + call.distance;
+}
+
+u64 arch_last_return_address(struct cursor *cursor)
+{
+	u64 word;
+
+	return cursor_read(cursor, cursor->registers[REGISTER_SP] - sizeof(word), &word) ? word : 0;
 }

@@ -49,16 +49,23 @@ static enum step step_without_rule(struct cursor *cursor, struct code_reader *re
 	return step_by_frame_pointer(cursor) ? STEP_TO_CALLER : STEP_FAILED;
 }
 
-enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
-				   struct frames *frames)
+struct cursor unwind_cursor(const struct stack_capture *capture)
 {
 	struct cursor cursor = { .stack = (const u8 *)(capture + 1),
 				 .base = capture->base,
 				 .size = capture->user_bytes,
 				 .top = capture->top };
-	bool is_return = false, other_stack = capture->user_stack == USER_STACK_PARTIAL;
 
 	arch_load_registers(&cursor, (const u64 *)capture->registers);
+	return cursor;
+}
+
+enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
+				   struct frames *frames)
+{
+	struct cursor cursor = unwind_cursor(capture);
+	bool is_return = false, other_stack = capture->user_stack == USER_STACK_PARTIAL;
+
 	for (bool is_leaf = true;; is_leaf = false) {
 		struct site *site = code_site(reader, cursor.ip, is_return);
 

@@ -3,6 +3,7 @@
 
 #include "bpf/records.h"
 #include "symbol/code.h"
+#include "unwind/rule.h"
 
 /* Frames, leaf first, with inlined ones expanded. Zeroed, with a `limit`, it is empty. */
 struct frames {
@@ -20,6 +21,9 @@ static inline bool frames_add(struct frames *frames, u64 ip, struct place *place
 		array_push(&frames->all, (struct frame){ ip, place, place->inlined_into != NULL });
 	return true;
 }
+
+/* Returns a cursor at the innermost user frame. */
+struct cursor unwind_cursor(const struct stack_capture *capture);
 
 /* Both append to `frames`, and say why they stopped. */
 enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
