@@ -72,8 +72,10 @@ struct settings {
 	__u32 stack_mode;
 	__u32 stack_pages;
 	__u32 sample_payload_size;
+	__u32 has_hardware;
 	__u32 hardware_memory;
 	__u32 thinning;
+	__u32 counts_ticks;
 	__u32 syscall_strings;
 	__u32 switch_event;
 	__u32 off_cpu_event;
@@ -92,7 +94,7 @@ struct control {
 	__u64 identified_at;
 	__u64 pid_namespace;
 	__u32 launched_pid; /* becomes a member when it execs */
-	__u32 padding;
+	__u32 decodes_ibs;  /* the kernel does, so raw IBS data is not needed */
 	__u32 pid_level;
 	__u32 own_tgid;
 };
@@ -102,11 +104,15 @@ enum event_flags {
 	WANTS_DATA_SOURCE = 1 << 1,
 	IS_IBS = 1 << 2,
 	WANTS_PEEKS = 1 << 3,
+	COUNTS_TICKS = 1 << 4,
+	FROM_NMI = 1 << 5,
 };
 
 struct event_state {
 	__u64 keep_every;
 	__u64 seen;
+	__u64 ticks;		      /* of any process, with COUNTS_TICKS */
+	__u64 clock_period, handover; /* of spread clocks; see event/clocks.h */
 	__u64 lost;
 	__u64 lost_at; /* the time of the latest loss */
 	__u16 flags;
@@ -119,10 +125,15 @@ struct event_state {
 	__u8 string_args[MAX_SYSCALL_STRINGS];
 };
 
+/* A perf event's cookie is its event's index, with one of these above it or none. */
+#define COOKIE_SPLIT (1ULL << 32)
+#define COOKIE_STARTER (1ULL << 33)
+#define COOKIE_SPREAD (1ULL << 34)
+
 /* An IBS event serves loads and stores at once, so its cookie names an event for each. */
 #define NO_EVENT 0xffff
 #define SPLIT_COOKIE(load_event, store_event) \
-	(1ULL << 32 | (__u64)(store_event) << 16 | (load_event))
+	(COOKIE_SPLIT | (__u64)(store_event) << 16 | (load_event))
 
 enum record_kind {
 	RECORD_SAMPLE,
@@ -227,7 +238,7 @@ struct cpu_counts {
 };
 
 _Static_assert(sizeof(struct record) == 64, "a record's header is one cache line");
-_Static_assert(sizeof(struct event_state) == 80,
+_Static_assert(sizeof(struct event_state) == 104,
 	       "no padding that the two compilers could see differently");
 _Static_assert(sizeof(struct syscall_payload) == 56 && sizeof(struct switch_payload) == 56,
 	       "payloads keep what follows them aligned");

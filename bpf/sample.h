@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emit.h"
+#include "entry.h"
 #include "peek.h"
 
 #define IBS_DATA3_LOAD (1 << 0)
@@ -94,6 +95,42 @@ static __always_inline void fill_sample_payload(struct sample_payload *payload,
 		peek_at_recent_loads(payload);
 }
 
+/* Returns false if the tick is from a clock whose turn it is not. */
+static __always_inline bool weigh_spread_tick(struct draft *draft, __u64 cookie)
+{
+	const struct event_state *state = event_state(cookie);
+	__u64 wanted =
+		draft->time < control.started_at + state->handover ? COOKIE_STARTER : COOKIE_SPREAD;
+
+	draft->period = state->clock_period;
+	return cookie & wanted;
+}
+
+/* The registers are those of the task's previous entry, so its stack would be wrong. */
+static __always_inline void disown_user_stack(struct record *record)
+{
+	struct stack_capture *stack = (void *)(record + 1) + settings.sample_payload_size;
+
+	stack->registers[WORD_IP] = 0;
+	stack->user_bytes = 0;
+	stack->user_stack = USER_STACK_BROKEN;
+}
+
+static __always_inline bool interrupted_entry(struct sample_context *context,
+					      struct task_struct *task)
+{
+#ifdef __TARGET_ARCH_x86
+	__u64 saved_at;
+
+	/* The verifier lets a pointer be taken for a number only through memory. */
+	bpf_probe_read_kernel(&saved_at, sizeof(saved_at), &(const void *){ user_registers(task) });
+	return has_user_context(task) && entry_is_unfinished(context->registers[WORD_IP],
+							     context->registers[WORD_SP], saved_at);
+#else
+	return false;
+#endif
+}
+
 /* Returns 0, which keeps the sample out of the perf buffer. */
 SEC("perf_event")
 int on_sample(struct sample_context *context)
@@ -101,11 +138,17 @@ int on_sample(struct sample_context *context)
 	struct memory_sample memory = {};
 	struct draft draft;
 
+	if (settings.counts_ticks) {
+		__u64 cookie = bpf_get_attach_cookie(context);
+
+		if (!(cookie & COOKIE_SPLIT) && event_state(cookie)->flags & COUNTS_TICKS)
+			__sync_fetch_and_add(&event_state(cookie)->ticks, 1);
+	}
 	if (!draft_if_target(&draft, context))
 		return 0;
 
 	__u64 cookie = bpf_get_attach_cookie(context);
-	bool is_split = cookie >> 32;
+	bool is_split = cookie & COOKIE_SPLIT;
 	__u32 event = cookie,
 	      flags = is_split ? IS_IBS | WANTS_DATA_SOURCE : event_state(event)->flags;
 
@@ -117,6 +160,10 @@ int on_sample(struct sample_context *context)
 		event = split_ibs(cookie, &memory);
 	draft.ip = context->registers[WORD_IP];
 	draft.period = context->period;
+	/* Else the compiler may reach it through a moved context, which the verifier refuses. */
+	barrier_var(draft.period);
+	if (cookie & (COOKIE_STARTER | COOKIE_SPREAD) && !weigh_spread_tick(&draft, cookie))
+		return 0;
 	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
 	if (event == NO_EVENT || !draft_for_event(&draft, event))
 		return 0;
@@ -125,7 +172,18 @@ int on_sample(struct sample_context *context)
 
 	if (record) {
 		fill_sample_payload((void *)(record + 1), &draft, &memory);
+		if (settings.stack_mode != STACKS_OFF && settings.has_hardware &&
+		    event_state(event)->flags & FROM_NMI && interrupted_entry(context, draft.task))
+			disown_user_stack(record);
 		record_submit(&draft, record);
 	}
+	return 0;
+}
+
+/* The loader runs this once, before it opens any memory event. */
+SEC("raw_tp")
+int describe_sample_data(void)
+{
+	control.decodes_ibs = bpf_core_field_exists(((struct perf_sample_data *)0)->sample_flags);
 	return 0;
 }

@@ -36,7 +36,7 @@ SEC("tracepoint")
 int on_tracepoint(void *context)
 {
 	struct draft draft;
-	__u64 *registers, address;
+	__u64 *registers, address, ip;
 
 	if (!draft_if_target(&draft, context) ||
 	    !draft_for_event(&draft, bpf_get_attach_cookie(context)))
@@ -44,7 +44,9 @@ int on_tracepoint(void *context)
 
 	/* The record's first word has been replaced with a pointer to the caller's registers. */
 	bpf_probe_read_kernel(&registers, sizeof(registers), context);
-	bpf_probe_read_kernel(&draft.ip, sizeof(draft.ip), &registers[WORD_IP]);
+	/* Not into the draft: the compiler could then not drop the helpers that 5.15 lacks. */
+	bpf_probe_read_kernel(&ip, sizeof(ip), &registers[WORD_IP]);
+	draft.ip = ip;
 	draft.kernel_stack = KERNEL_STACK_HERE;
 	/* A global function takes no pointer of unknown size, so pass it as a number. */
 	bpf_probe_read_kernel(&address, sizeof(address), &context);

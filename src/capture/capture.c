@@ -8,6 +8,7 @@
 #include "capture/hotplug.h"
 #include "capture/keeper.h"
 #include "capture/privilege.h"
+#include "capture/usercopy.h"
 
 /* A record reaches its ring just after it takes its time, so the merge stays this far behind. */
 #define ORDER_SLACK_NS (2 * NS_PER_MS)
@@ -125,7 +126,8 @@ int capture_init(struct capture *capture, const struct capture_options *options,
 		return -1;
 	capture->budget = budget_for(events, &options->program, &online, options->ring_size);
 	capture->budget.descriptors += options->other_descriptors;
-	if (check_limits(capture) || load(capture, options, &online, cpus_end(&possible)))
+	if (check_limits(capture) || usercopy_check(events) ||
+	    load(capture, options, &online, cpus_end(&possible)))
 		return -1;
 	report_uncovered_cpus(events, &online);
 	return open_cpus(capture, &online);
@@ -169,6 +171,7 @@ int capture_follow_hotplug(struct capture *capture)
 	rings_start_adding(&capture->rings, &arrived);
 	if (open_cpus(capture, &arrived))
 		return -1;
+	capture->starters_due = 0;
 	/* Those CPUs ran unwatched for a moment. */
 	report_gap(capture, program_now(&capture->program));
 	return 0;
@@ -343,7 +346,11 @@ static enum merge_result merge_until(struct capture *capture, u64 horizon)
 
 u64 capture_drain(struct capture *capture)
 {
-	u64 now = program_now(&capture->program);
+	u64 now = program_now(&capture->program), age = now - capture->program.control->started_at;
+
+	if (age >= capture->starters_due)
+		capture->starters_due = sources_stop_starters(&capture->sources, age);
+
 	enum merge_result result = merge_until(capture, now - ORDER_SLACK_NS);
 
 	if (result != MERGE_REACHED)

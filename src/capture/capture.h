@@ -38,6 +38,7 @@ struct capture {
 	struct capture_loss *losses;
 	u64 remap_loss_reported;
 	u64 spare_descriptors;
+	u64 starters_due; /* since the start */
 
 	bool has_off_cpu, is_finishing;
 	struct stretches stretches;

@@ -2,6 +2,8 @@
 
 #include <tgprof.skel.h>
 
+#include "event/clocks.h"
+
 #define MAX_WAITING_THREADS 65536
 #ifdef __x86_64__
 #define SYSCALL_FUNCTION(name) "__x64_sys_" name
@@ -38,6 +40,8 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 	for (enum event_kind kind = EVENT_CLOCK; kind <= EVENT_WATCHPOINT; kind++)
 		samples |= has_kind(list, kind);
 	bpf_program__set_autoload(all->on_sample, samples);
+	bpf_program__set_autoload(all->describe_sample_data,
+				  skeleton->rodata->settings.hardware_memory);
 	bpf_program__set_autoload(all->name_address, !counting);
 	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options));
 	bpf_program__set_autoload(all->on_exec, options->launched_pid);
@@ -95,8 +99,18 @@ static void describe_event(struct tgprof_bpf *skeleton, const struct event *even
 			       (event->memory_source == MEMORY_SOURCE_IBS ? IS_IBS : 0);
 	else if (event->has_address)
 		state->flags = event->kind == EVENT_CLOCK ? WANTS_PEEKS : WANTS_ADDRESS;
+	if (event->kind == EVENT_HARDWARE)
+		state->flags |= FROM_NMI;
+	if (event->counts_skipped)
+		state->flags |= COUNTS_TICKS;
+	if (clocks_are_spread(event)) {
+		state->clock_period = clocks_period(event);
+		state->handover = clocks_handover(event);
+	}
 	describe_fields(state, event);
 
+	settings->counts_ticks |= event->counts_skipped;
+	settings->has_hardware |= event->kind == EVENT_HARDWARE;
 	settings->thinning |= state->keep_every > 1;
 	settings->hardware_memory |= state->flags & WANTS_DATA_SOURCE;
 	settings->syscall_strings |= state->string_count;

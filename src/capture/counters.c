@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "event/own.h"
 
 static size_t mapped_size(const struct counters *counters)
 {
@@ -76,7 +77,7 @@ void counters_add_slots(const struct counters *counters, u32 cpu, const volatile
 	u64 clock = 0;
 
 	for (u32 i = 0; i < list->events.count; i++) {
-		int slot = plan_own_slot(list, i);
+		int slot = own_slot(list, i);
 
 		counts[i].time_enabled += slots[SLOT_TIME];
 		if (slot != NO_OWN_SLOT) {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <tgprof.skel.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "capture/configure.h"
 
@@ -18,9 +19,17 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 
 static int explain_load_failure(int error)
 {
+	AUTO_FREE char *lockdown = fs_read("/sys/kernel/security/lockdown");
+
 	if (access("/sys/kernel/btf/vmlinux", R_OK))
 		return log_error(
 			"this kernel has no BTF in /sys/kernel/btf/vmlinux: use one built with CONFIG_DEBUG_INFO_BTF, as distributions' are");
+	if (lockdown && strstr(lockdown, "[confidentiality]"))
+		return log_error(
+			"the kernel is locked down for confidentiality, which forbids BPF to read its memory: boot with lockdown=integrity");
+	if (error == ENOMEM || error == EMFILE)
+		return log_error("cannot load the BPF programs: %s; raise 'ulimit -%c'",
+				 strerror(error), error == ENOMEM ? 'v' : 'n');
 	if (error == EPERM)
 		return log_error(
 			"the kernel refused to load BPF programs: in a container, use --privileged; otherwise check lockdown and seccomp");
@@ -39,9 +48,15 @@ static int run(const struct bpf_program *prog, const u64 *argument, int cpu)
 
 static int identify(struct program *program)
 {
+	const typeof(program->skeleton->progs) *all = &program->skeleton->progs;
+
+	if (bpf_program__autoload(all->describe_sample_data) &&
+	    run(all->describe_sample_data, NULL, -1))
+		return explain_load_failure(errno);
+
 	u64 before = clock_ns(CLOCK_MONOTONIC);
 
-	if (run(program->skeleton->progs.identify, NULL, -1))
+	if (run(all->identify, NULL, -1))
 		return explain_load_failure(errno);
 
 	u64 after = clock_ns(CLOCK_MONOTONIC), kernel = program->control->identified_at;

@@ -18,18 +18,28 @@ bool source_read(const struct source *source, struct count *reading)
 	return read(source->fd, reading, sizeof(*reading)) == sizeof(*reading);
 }
 
+static void add_to_totals(struct sources *sources, const struct source *source)
+{
+	const struct event *event = &sources->events->events.items[source->event];
+	struct source_totals *totals = &sources->totals[source->event];
+	struct count reading;
+
+	if (!source->period || (event->kind != EVENT_HARDWARE && !event->counts_skipped) ||
+	    !source_read(source, &reading))
+		return;
+	if (event->kind == EVENT_HARDWARE) {
+		totals->time_enabled += reading.time_enabled;
+		totals->time_running += reading.time_running;
+	}
+	/* A tick that has only just become due may still be on its way. */
+	if (event->counts_skipped && reading.raw > source->period)
+		totals->ticks_due += (reading.raw - source->period / 2) / source->period;
+}
+
 static void close_list(struct sources *sources, struct source_list *list)
 {
-	array_for_each(source, &list->all) {
-		struct count reading;
-
-		if (source->role == OPEN_EVENT &&
-		    sources->events->events.items[source->event].kind == EVENT_HARDWARE &&
-		    source_read(source, &reading)) {
-			sources->totals[source->event].time_enabled += reading.time_enabled;
-			sources->totals[source->event].time_running += reading.time_running;
-		}
-	}
+	array_for_each(source, &list->all)
+		add_to_totals(sources, source);
 	array_for_each(source, &list->all) {
 		close_fd(&source->link);
 		close_fd(&source->fd);
@@ -95,6 +105,9 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 	struct perf_event_attr attr = opening->attr;
 
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	/* Only where it is needed: on some later kernels, asking for it can hang the machine. */
+	if (event->memory_source == MEMORY_SOURCE_IBS && !sources->program->control->decodes_ibs)
+		attr.sample_type |= PERF_SAMPLE_RAW;
 
 	int scoped = open_scoped(sources, opening, cpu);
 	int fd = scoped >= 0 ? scoped : perf_open(&attr, -1, (int)cpu, leader), error = errno;
@@ -104,9 +117,11 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 		return 1;
 	if (fd < 0)
 		return perf_explain(event, &attr, (int)cpu, leader >= 0, error);
-	array_push(&here->list.all,
-		   (struct source){
-			   .fd = fd, .link = -1, .event = opening->event, .role = opening->role });
+	array_push(&here->list.all, (struct source){ .fd = fd,
+						     .link = -1,
+						     .event = opening->event,
+						     .role = opening->role,
+						     .period = attr.sample_period });
 
 	struct source *source = &here->list.all.items[here->list.all.count - 1];
 
@@ -168,6 +183,34 @@ int sources_attach(struct sources *sources, u32 index, u32 tid)
 
 	array_push(&sources->global.all, source);
 	return result;
+}
+
+u64 sources_stop_starters(struct sources *sources, u64 age)
+{
+	u64 next = UINT64_MAX;
+
+	for (u32 cpu = 0; cpu < sources->cpu_count; cpu++) {
+		array_for_each(source, &sources->by_cpu[cpu].list.all) {
+			if (source->role != OPEN_STARTER || source->is_stopped)
+				continue;
+
+			u64 handover = sources->program->events[source->event].handover;
+
+			source->is_stopped = age >= handover;
+			if (source->is_stopped)
+				ioctl(source->fd, PERF_EVENT_IOC_DISABLE, 0);
+			else
+				next = MIN(next, handover);
+		}
+	}
+	return next;
+}
+
+u64 sources_skipped(const struct sources *sources, u32 event)
+{
+	u64 due = sources->totals[event].ticks_due, seen = sources->program->events[event].ticks;
+
+	return due > seen ? due - seen : 0;
 }
 
 struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id)

@@ -11,6 +11,8 @@ struct source {
 	u32 event;
 	enum opening_role role;
 	u64 id;
+	u64 period; /* or frequency; 0 for an event that only counts */
+	bool is_stopped;
 };
 
 struct source_list {
@@ -21,6 +23,7 @@ struct source_list {
 struct source_totals {
 	u64 throttled, bypassed;
 	u64 time_enabled, time_running; /* hardware events only */
+	u64 ticks_due;			/* where the event counts those skipped */
 };
 
 struct cpu_sources {
@@ -55,6 +58,12 @@ int sources_attach(struct sources *sources, u32 event, u32 tid);
 
 /* Closes the events of every CPU, and completes `totals`. */
 void sources_close(struct sources *sources);
+
+/* Stops the starters whose turn is over, `age` into the run. Returns the age for the next call. */
+u64 sources_stop_starters(struct sources *sources, u64 age);
+
+/* After sources_close(): the samples, of any process, that were due and never reached BPF. */
+u64 sources_skipped(const struct sources *sources, u32 event);
 
 /* Returns the totals of the event that has this perf id, or NULL. */
 struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id);

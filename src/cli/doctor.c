@@ -8,6 +8,7 @@
 #include "capture/perf.h"
 #include "capture/privilege.h"
 #include "capture/tracefs.h"
+#include "capture/usercopy.h"
 #include "cli/commands.h"
 #include "event/kinds.h"
 
@@ -82,6 +83,15 @@ static bool check_loading(void)
 		       works ? "the programs load and attach" : "the programs do not load");
 }
 
+static void check_stacks(void)
+{
+	if (usercopy_can_hang())
+		finding(LIMITED, "stacks", USERCOPY_MEND,
+			"refused, as they can hang this kernel, except for :u events, uprobes and system calls");
+	else
+		finding(FINE, "stacks", NULL, "this kernel copies them safely");
+}
+
 static void check_pmu(void)
 {
 	struct event_list events = { .pmus.root = PMU_SYSFS };
@@ -149,7 +159,8 @@ static bool check_limits(void)
 	struct cpus online;
 	u64 limit = privilege_raise_file_limit(), needed = 0;
 
-	if (!cpus_read(&online, "online") && !event_list_add(&events, "cpu-clock"))
+	if (!cpus_read(&online, "online") && !event_list_add(&events, "cpu-clock") &&
+	    !event_list_finish(&events))
 		needed = budget_for(&events, &(struct program_options){}, &online, 0).descriptors;
 	event_list_deinit(&events);
 	finding(rate >= LOW_SAMPLE_RATE ? FINE : LIMITED, "sample rate",
@@ -170,6 +181,7 @@ int doctor_command(struct options *options)
 
 	is_broken |= check_btf();
 	is_broken |= check_loading();
+	check_stacks();
 	check_pmu();
 	check_tracing();
 	check_cgroups();

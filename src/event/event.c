@@ -82,14 +82,36 @@ static void set_sampling(struct perf_event_attr *attr, const struct event *event
 		attr->sample_type |= PERF_SAMPLE_ADDR;
 	if (event->kind == EVENT_HARDWARE && event->memory_source)
 		attr->sample_type |= PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
-	if (event->memory_source == MEMORY_SOURCE_IBS)
-		attr->sample_type |= PERF_SAMPLE_RAW;
 	/* Without this, a precise event refuses a program that takes stacks. */
 	if (stacks && (attr->precise_ip || event->memory_source == MEMORY_SOURCE_IBS))
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	/* This turns off large PEBS, whose batches bypass BPF. */
 	attr->wakeup_events = 1;
-	attr->exclude_idle = event->kind == EVENT_CLOCK;
+	/* To count the ticks that are skipped, BPF must see all the others. */
+	attr->exclude_idle = event->kind == EVENT_CLOCK && !event->counts_skipped;
+}
+
+/* While the program of one of these runs, the kernel drops the CPU's other samples unannounced. */
+static bool has_blocking_event(const struct event_list *list)
+{
+	array_for_each(event, &list->events) {
+		if (event->kind == EVENT_SOFTWARE || event->kind == EVENT_WATCHPOINT ||
+		    event->kind == EVENT_TRACEPOINT || event->kind == EVENT_UPROBE ||
+		    event->kind == EVENT_KPROBE)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the event's count tells how many samples were due. */
+static bool has_known_ticks(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->encodings[0].attr;
+
+	if (event->kind == EVENT_CLOCK)
+		return !attr->exclude_user && !attr->exclude_kernel;
+	return event->kind == EVENT_HARDWARE && event->period && !event->memory_source &&
+	       !attr->precise_ip;
 }
 
 int event_list_finish(struct event_list *list)
@@ -99,10 +121,14 @@ int event_list_finish(struct event_list *list)
 				 MAX_EVENTS);
 	if (list->options.counting)
 		return 0;
+
+	bool can_skip = has_blocking_event(list);
+
 	array_for_each(event, &list->events) {
 		choose_rate(event, &list->options);
 		if (check_rate(event, &list->options))
 			return -1;
+		event->counts_skipped = can_skip && has_known_ticks(event);
 		for (u32 i = 0; event_is_per_cpu(event) && i < event->encoding_count; i++)
 			set_sampling(&event->encodings[i].attr, event, list->options.stacks);
 	}

@@ -52,6 +52,7 @@ struct event {
 	u32 encoding_count;
 	u64 period, frequency; /* exactly one is set once the list is finished */
 	bool has_address;
+	bool counts_skipped; /* the samples that the kernel drops during another event's program */
 
 	enum memory_source memory_source;
 	enum memory_op memory_op;    /* NONE takes whatever the hardware reports */

@@ -1,6 +1,8 @@
 #include "event/plan.h"
 
 #include "bpf/records.h"
+#include "event/clocks.h"
+#include "event/own.h"
 
 #define INTEL_LOAD_LATENCY 0x01cd
 #define AUXILIARY_EVENT "mem-loads-aux"
@@ -40,21 +42,6 @@ bool plan_group_has_hardware(const struct event_list *list, u32 first)
 			return true;
 	}
 	return false;
-}
-
-int plan_own_slot(const struct event_list *list, u32 index)
-{
-	const struct event *event = &list->events.items[index];
-	const struct perf_event_attr *attr = &event->encodings[0].attr;
-
-	if (!list->options.counting || attr->type != PERF_TYPE_SOFTWARE ||
-	    plan_group_has_hardware(list, event->group))
-		return NO_OWN_SLOT;
-	if (event->kind == EVENT_CLOCK)
-		return SLOT_TIME;
-	return attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel ?
-		       SLOT_SWITCHES :
-		       NO_OWN_SLOT;
 }
 
 /* The first opening of a group leads it. `*leader` starts as NO_LEADER. */
@@ -102,13 +89,34 @@ static u64 split_cookie(u64 cookie, enum memory_op op, u32 event)
 static bool share_ibs(struct plan *plan, enum memory_op op, u32 event)
 {
 	array_for_each(opening, &plan->openings) {
-		if (opening->cookie >> 32 &&
+		if (opening->cookie & COOKIE_SPLIT &&
 		    opening->cookie == split_cookie(opening->cookie, op, NO_EVENT)) {
 			opening->cookie = split_cookie(opening->cookie, op, event);
 			return true;
 		}
 	}
 	return false;
+}
+
+/* Each stands alone, as a clock needs no counter and the starter is soon turned off. */
+static void add_spread_clocks(struct plan *plan, const struct event *event, u32 index)
+{
+	struct opening opening = { .attr = event->encodings[0].attr,
+				   .role = OPEN_STARTER,
+				   .event = index,
+				   .cookie = COOKIE_STARTER | index };
+	u64 periods[SPREAD_CLOCKS];
+
+	opening.attr.freq = 0;
+	opening.attr.sample_period = clocks_period(event);
+	add_opening(plan, opening, &(int){ NO_LEADER });
+	clocks_draw_periods(event, periods);
+	opening.role = OPEN_EVENT;
+	opening.cookie = COOKIE_SPREAD | index;
+	for (int i = 0; i < SPREAD_CLOCKS; i++) {
+		opening.attr.sample_period = periods[i];
+		add_opening(plan, opening, &(int){ NO_LEADER });
+	}
 }
 
 static void add_event(struct plan *plan, const struct event_list *list, u32 index, u32 cpu,
@@ -119,8 +127,12 @@ static void add_event(struct plan *plan, const struct event_list *list, u32 inde
 	u64 cookie = index;
 
 	if (!encoding || (!event_is_per_cpu(event) && !list->options.counting) ||
-	    plan_own_slot(list, index) != NO_OWN_SLOT)
+	    own_slot(list, index) != NO_OWN_SLOT)
 		return;
+	if (clocks_are_spread(event) && !list->options.counting) {
+		add_spread_clocks(plan, event, index);
+		return;
+	}
 	if (event->memory_source == MEMORY_SOURCE_IBS && event->memory_op) {
 		if (share_ibs(plan, event->memory_op, index))
 			return;

@@ -5,6 +5,7 @@
 
 enum opening_role {
 	OPEN_EVENT,
+	OPEN_STARTER,	  /* the clock that stands in at the start; see clocks.h */
 	OPEN_AUXILIARY,	  /* leads a group only because the PMU demands it */
 	OPEN_GROUP_CLOCK, /* counts the time that a counted group is on the PMU */
 };
@@ -34,8 +35,3 @@ u32 plan_uncovered_cpus(const struct event *event, const struct cpus *cpus);
 
 /* Whether the group that starts at event `first` can be multiplexed. */
 bool plan_group_has_hardware(const struct event_list *list, u32 first);
-
-#define NO_OWN_SLOT (-1)
-
-/* When counting: the slot in which BPF itself keeps this event, which then needs no opening. */
-int plan_own_slot(const struct event_list *list, u32 event);

@@ -5,7 +5,7 @@
 
 /* One event's figures, or the sum of them all. */
 struct figures {
-	u64 samples, ring_full, unwritten, throttled, bypassed;
+	u64 samples, ring_full, unwritten, throttled, bypassed, skipped;
 };
 
 static struct figures figures_of(const struct sampler *sampler, size_t first, size_t end)
@@ -21,6 +21,7 @@ static struct figures figures_of(const struct sampler *sampler, size_t first, si
 		sum.unwritten += tally->unwritten;
 		sum.throttled += totals->throttled;
 		sum.bypassed += totals->bypassed;
+		sum.skipped += sources_skipped(&sampler->run.capture.sources, i);
 	}
 	return sum;
 }
@@ -105,7 +106,12 @@ static void print_event(const struct sampler *sampler, size_t index)
 {
 	const struct event *event = &sampler->run.events.events.items[index];
 	const struct source_totals *totals = &sampler->run.capture.sources.totals[index];
+	u64 skipped = figures_of(sampler, index, index + 1).skipped;
 
+	if (skipped)
+		log_note(
+			"%s: the kernel skipped %lu samples, of any process, that fell while BPF was serving another event",
+			event->name, skipped);
 	if (totals->throttled)
 		log_note(
 			"%s: the kernel throttled it %lu times, so it is undercounted; sample it less often",
@@ -206,7 +212,8 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 	json_add_string(out, event->name);
 	buffer_add_char(out, ',');
 	add_figures(out, figures_of(sampler, index, index + 1));
-	buffer_printf(out, ",\"running_share\":%.4f",
+	buffer_printf(out, ",\"skipped\":%lu,\"running_share\":%.4f",
+		      figures_of(sampler, index, index + 1).skipped,
 		      running_share(&sampler->run.capture.sources.totals[index]));
 	if (event->memory_source == MEMORY_SOURCE_TIMER)
 		buffer_printf(
@@ -229,8 +236,9 @@ void summary_add_json(const struct sampler *sampler, struct buffer *out)
 	buffer_printf(
 		out,
 		",\"skipped\":%lu,\"mapping_gaps\":%lu,\"unreadable_files\":%lu,\"unreadable_processes\":%lu",
-		sampler->skipped_runs, sampler->tracker.gaps,
-		sampler->resolver.code.unreadable_files, sampler->tracker.unreadable_processes);
+		sampler->skipped_runs + figures_of(sampler, 0, count).skipped,
+		sampler->tracker.gaps, sampler->resolver.code.unreadable_files,
+		sampler->tracker.unreadable_processes);
 	if (sampler->resolver.options.stack_mode)
 		buffer_printf(out, ",\"stacks\":{\"root\":%lu,\"truncated\":%lu,\"broken\":%lu}",
 			      ends[STACK_ROOT], ends[STACK_TRUNCATED], ends[STACK_BROKEN]);

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/fs.h"
 #include "capture/budget.h"
+#include "event/clocks.h"
 #include "event/plan.h"
 #include "unit.h"
 
@@ -189,7 +190,7 @@ TEST(zen_opens_one_ibs_event_for_loads_and_stores)
 
 		assert_true(attr->type == 11 && attr->config == 1 << 19 && !attr->precise_ip);
 		assert_int_equal(attr->sample_type & (MEMORY_TYPES | PERF_SAMPLE_RAW),
-				 MEMORY_TYPES | PERF_SAMPLE_RAW);
+				 MEMORY_TYPES);
 		assert_false(attr->exclude_kernel || attr->exclude_user || attr->exclude_hv ||
 			     attr->exclude_guest || attr->exclude_idle);
 		assert_int_equal(open_on(0, 1)->cookie, SPLIT_COOKIE(0, 1));
@@ -208,7 +209,7 @@ TEST(guests_fall_back_on_the_timer)
 
 	for (size_t i = 0; i < ARRAY_SIZE(guests); i++) {
 		assert_int_equal(parse(guests[i], "mem_loads", (struct event_options){}), 0);
-		assert_int_equal(open_on(0, 1)->attr.type, PERF_TYPE_SOFTWARE);
+		assert_int_equal(open_on(0, 1 + SPREAD_CLOCKS)->attr.type, PERF_TYPE_SOFTWARE);
 		assert_int_equal(list.events.items[0].memory_source, MEMORY_SOURCE_TIMER);
 	}
 	assert_int_equal(parse("no-pmu", "arm_spe_0//", (struct event_options){}), -1);
@@ -240,9 +241,12 @@ TEST(faults_are_thinned_after_the_filter)
 			       (struct event_options){
 				       .period = 50, .frequency = 200000, .max_frequency = 9000 }),
 			 0);
-	assert_true(open_on(0, 2)[0].attr.sample_period == 1 && list.events.items[0].period == 50);
-	assert_false(open_on(0, 2)[0].attr.sample_type & PERF_SAMPLE_PERIOD);
-	assert_int_equal(open_on(0, 2)[1].attr.sample_freq, 9000);
+
+	const struct opening *all = open_on(0, 2 + SPREAD_CLOCKS);
+
+	assert_true(all[0].attr.sample_period == 1 && list.events.items[0].period == 50);
+	assert_false(all[0].attr.sample_type & PERF_SAMPLE_PERIOD);
+	assert_int_equal(all[1].attr.sample_period, NS_PER_SEC / 9000);
 }
 
 TEST(a_counted_hardware_group_carries_a_clock)

@@ -2,7 +2,7 @@
 
 int main(void)
 {
-	return base_tests() + event_tests() + field_tests() + memory_tests() + merge_tests() +
-		       sideband_tests() + site_tests() + space_tests() !=
+	return base_tests() + event_tests() + field_tests() + kernel_tests() + memory_tests() +
+		       merge_tests() + sideband_tests() + site_tests() + space_tests() !=
 	       0;
 }

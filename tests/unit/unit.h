@@ -22,6 +22,7 @@ static inline u64 random_below(u64 *seed, u64 limit)
 int base_tests(void);
 int event_tests(void);
 int field_tests(void);
+int kernel_tests(void);
 int memory_tests(void);
 int merge_tests(void);
 int sideband_tests(void);

@@ -1,0 +1,28 @@
+#include "event/own.h"
+
+#include "bpf/records.h"
+
+/* Members of a hardware group must count over the same time as it does. */
+static bool is_beside_hardware(const struct event_list *list, const struct event *event)
+{
+	array_for_each(other, &list->events) {
+		if (other->group == event->group && other->kind == EVENT_HARDWARE)
+			return true;
+	}
+	return false;
+}
+
+int own_slot(const struct event_list *list, u32 index)
+{
+	const struct event *event = &list->events.items[index];
+	const struct perf_event_attr *attr = &event->encodings[0].attr;
+
+	if (!list->options.counting || attr->type != PERF_TYPE_SOFTWARE ||
+	    is_beside_hardware(list, event))
+		return NO_OWN_SLOT;
+	if (event->kind == EVENT_CLOCK)
+		return SLOT_TIME;
+	return attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel ?
+		       SLOT_SWITCHES :
+		       NO_OWN_SLOT;
+}
