@@ -16,16 +16,14 @@
 /* How long a reader that takes nothing can hold up a run that was told to stop. */
 #define STALL_PATIENCE_MS 900
 
-int output_open(struct output *output, const char *path, bool compress)
+int output_open(struct output *output, const struct output_options *options)
 {
-	*output = (struct output){ .fd = STDOUT_FILENO, .file = { .fd = -1, .directory = -1 } };
-	if (path && !streq(path, "-")) {
-		output->path = path;
-		if (create_open(&output->file, path))
-			return -1;
-		output->fd = output->file.fd;
-	}
-	if (compress || (path && has_suffix(path, ".gz"))) {
+	const char *path = options->path && !streq(options->path, "-") ? options->path : NULL;
+
+	*output = (struct output){ .path = path, .appears_whole = options->appears_whole };
+	if (create_open(&output->file, path, options->appears_whole))
+		return -1;
+	if (options->is_compressed || (path && has_suffix(path, ".gz"))) {
 		output->gzip = xcalloc(1, sizeof(*output->gzip));
 		if (deflateInit2(output->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
 				 Z_DEFAULT_STRATEGY) != Z_OK)
@@ -34,14 +32,19 @@ int output_open(struct output *output, const char *path, bool compress)
 	return 0;
 }
 
+static int begin(struct output *output)
+{
+	if (output->has_begun)
+		return 0;
+	output->has_begun = true;
+	/* Fewer switches between us and the reader. It does nothing to other kinds of file. */
+	fcntl(output->file.fd, F_SETPIPE_SZ, PIPE_SIZE);
+	return create_begin(&output->file);
+}
+
 int output_start(struct output *output)
 {
-	if (output->has_started)
-		return 0;
-	output->has_started = true;
-	/* Fewer switches between us and the reader. It does nothing to other kinds of file. */
-	fcntl(output->fd, F_SETPIPE_SZ, PIPE_SIZE);
-	return output->path ? create_commit(&output->file, output->path) : 0;
+	return output->appears_whole ? 0 : begin(output);
 }
 
 /* The timer that follows a signal to stop interrupts the wait, which then starts again. */
@@ -57,7 +60,7 @@ static bool is_taking_data(struct pollfd *writable)
 /* Returns how much was written. A signal or a non-blocking descriptor cuts a write short. */
 static size_t write_all(struct output *output, const char *bytes, size_t length)
 {
-	struct pollfd writable = { .fd = output->fd, .events = POLLOUT };
+	struct pollfd writable = { .fd = output->file.fd, .events = POLLOUT };
 	size_t done = 0;
 
 	while (done < length && !output->error) {
@@ -66,7 +69,7 @@ static size_t write_all(struct output *output, const char *bytes, size_t length)
 			break;
 		}
 
-		ssize_t wrote = write(output->fd, bytes + done, length - done);
+		ssize_t wrote = write(output->file.fd, bytes + done, length - done);
 
 		if (wrote >= 0)
 			done += wrote;
@@ -75,7 +78,7 @@ static size_t write_all(struct output *output, const char *bytes, size_t length)
 		else if (errno != EINTR)
 			output->error = errno;
 	}
-	writeback_note(&output->writeback, output->fd, done);
+	writeback_note(&output->writeback, output->file.fd, done);
 	return done;
 }
 
@@ -87,16 +90,16 @@ static size_t end_on_whole_line(struct output *output, size_t done)
 {
 	const char *data = output->buffer.data, *newline = memrchr(data, '\n', done);
 	size_t whole = newline ? newline + 1 - data : 0;
-	off_t position = lseek(output->fd, 0, SEEK_CUR);
-	int pipe_size = fcntl(output->fd, F_GETPIPE_SZ);
+	off_t position = lseek(output->file.fd, 0, SEEK_CUR);
+	int pipe_size = fcntl(output->file.fd, F_GETPIPE_SZ);
 
 	if (whole == done)
 		return done;
-	if (position > 0 && !ftruncate(output->fd, position - (off_t)(done - whole)))
+	if (position > 0 && !ftruncate(output->file.fd, position - (off_t)(done - whole)))
 		return whole;
 	newline = memchr(data + done, '\n', output->buffer.length - done);
-	if (newline && pipe_size > 0 && fcntl(output->fd, F_SETPIPE_SZ, 2 * pipe_size) > 0 &&
-	    write(output->fd, data + done, newline + 1 - (data + done)) > 0)
+	if (newline && pipe_size > 0 && fcntl(output->file.fd, F_SETPIPE_SZ, 2 * pipe_size) > 0 &&
+	    write(output->file.fd, data + done, newline + 1 - (data + done)) > 0)
 		return newline + 1 - data;
 	return whole;
 }
@@ -130,7 +133,7 @@ size_t output_flush(struct output *output)
 
 	if (!buffer->length)
 		return 0;
-	if (output_start(output))
+	if (begin(output))
 		output->error = errno;
 
 	/* A sync flush keeps what was written readable after a crash. */
@@ -142,7 +145,7 @@ size_t output_flush(struct output *output)
 
 bool output_has_ended(struct output *output)
 {
-	struct pollfd closed = { .fd = output->fd };
+	struct pollfd closed = { .fd = output->file.fd };
 
 	if (!output->error && poll(&closed, 1, 0) > 0)
 		output->error = closed.revents & POLLNVAL ? EBADF : EPIPE;
@@ -163,15 +166,14 @@ void output_discard(struct output *output)
 
 int output_close(struct output *output)
 {
-	if (output_start(output))
+	if (begin(output))
 		return -1;
 	output_flush(output);
 	if (output->gzip)
 		write_compressed(output, Z_FINISH);
 	writeback_stop(&output->writeback);
-	/* A network file system may keep its error until now. */
-	if (output->path && close(take_fd(&output->file.fd)) && !output->error)
-		output->error = errno;
+	if (!output->error)
+		output->error = create_finish(&output->file);
 	output_discard(output);
 	if (!output->error || output->error == EPIPE)
 		return 0;
@@ -180,6 +182,5 @@ int output_close(struct output *output)
 			"gave up on the reader, which took nothing for a second after the signal to stop");
 		return 0;
 	}
-	return log_error("cannot write to %s: %s", output->path ?: "standard output",
-			 strerror(output->error));
+	return log_error("cannot write to %s: %s", output->file.path, strerror(output->error));
 }

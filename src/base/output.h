@@ -11,16 +11,21 @@ struct output {
 	struct created_file file;
 	struct z_stream_s *gzip;
 	struct writeback writeback;
-	int fd;
-	bool has_started;
+	bool appears_whole, has_begun;
 	int error; /* the errno of the first failed write; nothing is written after it */
 };
 
+struct output_options {
+	const char *path;   /* NULL or "-" for standard output */
+	bool is_compressed; /* a path that ends in .gz is compressed in any case */
+	bool appears_whole; /* the file changes only at output_close(), and only if all went well */
+};
+
+int output_open(struct output *output, const struct output_options *options);
+
 /*
- * A NULL path or "-" is standard output, and a path that ends in .gz is compressed in any case. An
- * existing file is untouched until output_start(), which the first write implies.
+ * Empties an existing file, unless the new one is to appear whole. The first write implies it.
  */
-int output_open(struct output *output, const char *path, bool compress);
 int output_start(struct output *output);
 
 /* Empties the buffer. Returns how much of it was written, which ends with a whole line. */

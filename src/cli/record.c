@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/claim.h"
+#include "base/log.h"
 #include "cli/commands.h"
 #include "session/summary.h"
 
@@ -14,6 +16,20 @@ struct recording {
 	bool has_summary;
 };
 
+static int open_summary(struct recording *recording, const char *path)
+{
+	recording->has_summary = true;
+	if (output_open(&recording->summary,
+			&(struct output_options){ .path = path, .appears_whole = true }))
+		return -1;
+	/* Both may be standard output, which no claim tells from itself. */
+	if (is_same_regular_file(recording->summary.file.fd, recording->writer.output.file.fd))
+		return log_error(
+			"will not write the summary to '%s': the samples go to that file; choose another path",
+			path);
+	return 0;
+}
+
 /* Nothing is written, and no existing file is touched, until everything else has worked. */
 static int open_recording(struct recording *recording, const struct options *options)
 {
@@ -23,9 +39,7 @@ static int open_recording(struct recording *recording, const struct options *opt
 		return status;
 	if (writer_open(&recording->writer, &options->writer))
 		return STATUS_FAILED;
-	recording->has_summary = options->summary_path;
-	if (recording->has_summary &&
-	    output_open(&recording->summary, options->summary_path, false))
+	if (options->summary_path && open_summary(recording, options->summary_path))
 		return STATUS_FAILED;
 	if (sampler_open(&recording->sampler, &options->run, &options->naming,
 			 &recording->writer.sink))
@@ -33,10 +47,7 @@ static int open_recording(struct recording *recording, const struct options *opt
 	status = run_start(&recording->sampler.run);
 	if (status)
 		return status;
-	return writer_start(&recording->writer) ||
-			       (recording->has_summary && output_start(&recording->summary)) ?
-		       STATUS_FAILED :
-		       STATUS_OK;
+	return writer_start(&recording->writer) ? STATUS_FAILED : STATUS_OK;
 }
 
 /* What a reader that has left did not take was not wanted, so it is no loss. */
@@ -73,7 +84,7 @@ static int record(struct recording *recording)
 		sampler->run.duration && recording->writer.output.path && isatty(STDERR_FILENO);
 	u64 progress_due = 0;
 
-	capture_wake_on_hangup(&sampler->run.capture, recording->writer.output.fd);
+	capture_wake_on_hangup(&sampler->run.capture, recording->writer.output.file.fd);
 	while (sampler_step(sampler)) {
 		if (sampler_is_caught_up(sampler))
 			writer_flush(&recording->writer);

@@ -92,15 +92,28 @@ static int read_all(struct report *report, const struct options *options, char *
 	return 0;
 }
 
+static bool is_regular_file(const char *path)
+{
+	struct stat input;
+
+	return !(is_standard_input(path) ? fstat(STDIN_FILENO, &input) : stat(path, &input)) &&
+	       S_ISREG(input.st_mode);
+}
+
 static int write_report(struct report *report, const struct options *options, char *const *paths)
 {
+	struct writer_options writer = options->writer;
+
+	/* What comes through a pipe cannot be read again, so it is saved as it comes. */
+	writer.appears_whole = true;
 	if (options->diff_base && check_input(options->diff_base, options->writer.path))
 		return -1;
 	for (char *const *path = paths; *path; path++) {
 		if (check_input(*path, options->writer.path))
 			return -1;
+		writer.appears_whole &= is_regular_file(*path);
 	}
-	if (writer_open(&report->writer, &options->writer) || read_all(report, options, paths))
+	if (writer_open(&report->writer, &writer) || read_all(report, options, paths))
 		return -1;
 	return writer_finish(&report->writer);
 }

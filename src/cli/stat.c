@@ -24,8 +24,12 @@ static int open_statistics(struct statistics *statistics, const struct options *
 
 	if (status)
 		return status;
+
+	const struct output_options output = { .path = options->writer.path,
+					       .appears_whole = !options->interval };
+
 	statistics->has_output = true;
-	if (output_open(&statistics->output, options->writer.path, false) ||
+	if (output_open(&statistics->output, &output) ||
 	    counter_open(&statistics->counter, &options->run))
 		return STATUS_FAILED;
 	status = run_start(&statistics->counter.run);

@@ -50,7 +50,11 @@ int writer_open(struct writer *writer, const struct writer_options *options)
 					 .out = &writer->output.buffer,
 					 .state = xcalloc(1, format->state_size) };
 	profile_init(&writer->context.profile, &options->by);
-	return output_open(&writer->output, options->path, format->is_compressed);
+	return output_open(&writer->output,
+			   &(struct output_options){ .path = options->path,
+						     .is_compressed = format->is_compressed,
+						     .appears_whole = format->finish ||
+								      options->appears_whole });
 }
 
 int writer_start(struct writer *writer)

@@ -23,9 +23,13 @@ struct writer_options {
 	const struct format *format;
 	struct grouping by;
 	bool is_diff;
+	bool appears_whole; /* even if the format streams */
 };
 
-/* An existing file is untouched until writer_start(). */
+/*
+ * An existing file is untouched until writer_start(), or until writer_finish() if the format adds
+ * samples up.
+ */
 int writer_open(struct writer *writer, const struct writer_options *options);
 int writer_start(struct writer *writer);
 void writer_flush(struct writer *writer);
