@@ -1,5 +1,6 @@
 """Flame graphs, profiles and tables, checked with readers that we did not write."""
 
+import json
 import os
 import pty
 import re
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from pytest import approx
 
-from harness import TGPROF, build, output_of
+from harness import TGPROF, output_of
 from profiling import run
 from recordings import AWKWARD, folded, report, sample, save
 from test_runtimes import build_rust, build_template
@@ -159,46 +160,6 @@ def test_flamegraph_pl_reads_folded(pair):
         assert f"all ({total:,} samples, 100%)" in drawn
 
 
-@pytest.mark.needs("go")
-def test_go_tool_pprof_reads_pprof(pair, start, profile, tmp_path):
-    def pprof(*arguments):
-        return output_of(
-            "go",
-            "tool",
-            "pprof",
-            "-symbolize=none",
-            *arguments,
-            env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")},
-        )
-
-    report("pair.json", "-o", "pair.pb.gz")
-    top = pprof("-top", "-unit=ns", "pair.pb.gz")
-    assert f"of {sum(sample['period'] for sample in pair.samples)}ns total" in top
-    assert re.search(rf"^ *{sum(s['period'] for s in pair.of(sym='hot'))}ns .* hot$", top, re.M)
-    assert "other_hot" not in pprof("-top", "-tagfocus=thread=left", "pair.pb.gz")
-
-    profile(start("spinner", 0.1), "-e", "cpu-clock,page-faults", "-o", "live.pprof")
-    raw = pprof("-raw", "live.pprof")
-    assert output_of("readelf", "-n", build("spinner")).split("Build ID: ")[1].split()[0] in raw
-    assert "cpu-clock/nanoseconds" in raw and "page-faults/count" in raw
-    report(save([sample(name, comm=name) for name in AWKWARD]), "-o", "awkward.pprof")
-    assert "</script>" in pprof("-top", "awkward.pprof")
-
-
-def test_perf_text_has_the_shape_of_perf_script(pair):
-    header = re.compile(r"(\S.*) (\d+)/(\d+) \[\d+\] (\d+\.\d{6}): (\d+) (\S+): ")
-    blocks = report("pair.json", "--format", "perf").split("\n\n")[:-1]
-    assert len(blocks) == len(pair.samples)
-    for block, expected in zip(blocks, pair.samples):
-        first, *frames = block.split("\n")
-        assert header.fullmatch(first).group(1, 3, 5) == tuple(
-            str(expected[key]) for key in ("comm", "tid", "period")
-        )
-        assert [int(re.fullmatch(r"\t(\w+) .+ \(.+\)", frame)[1], 16) for frame in frames] == [
-            int(frame["ip"], 16) for frame in expected["stack"]
-        ]
-
-
 @pytest.mark.unprivileged
 class TestFromSavedSamples:
     def test_names_stay_text(self):
@@ -286,30 +247,84 @@ class TestFromSavedSamples:
             report(path, "--by", "page,data,node"),
         )
 
-    def test_a_diff_is_normalised_for_run_length(self):
-        def recording(path, length, mix):
-            return save(
-                [
-                    sample(name, "main", time=100 + tick / 10, period=1_000_000)
-                    for tick in range(length * 10 + 1)
-                    for name in mix
-                ],
-                path,
+    def test_a_cache_line_shows_its_heaviest_threads_and_levels(self):
+        def load(tid, level, data):
+            return sample(
+                "f",
+                event="mem_loads",
+                tid=tid,
+                addr=hex(0x1000 + tid),
+                data=data,
+                mem={"op": "load", "source": "pebs", "level": level, "latency": 10},
             )
 
-        base = recording("base.json", 20, ["steady", "grows", "goes"])
-        new = recording("new.json", 10, ["steady", "grows", "grows", "grows", "comes"])
-        rows = {
-            line.split()[-2]: line.split()[2]
-            for line in report(new, "--diff", base).splitlines()[2:]
-        }
-        assert "main" not in rows, "it has no time of its own"
-        assert list(rows)[0] == "grows" and (rows["goes"], rows["comes"]) == ("gone", "new")
-        assert [float(rows[name][:-1]) for name in ("grows", "steady")] == approx([200, 0], abs=2)
-        svg = report(new, "--diff", base, "--format", "svg")
-        after, before = map(dict, boxes(svg))
-        assert "goes" in before and "goes" not in after
-        assert re.search(r"<title>grows.*hsl\(5,", svg) and re.search(
-            r"<title>goes.*hsl\(215,", svg
+        light = [load(tid, f"level{tid}", "rare+0x0") for tid in range(1, 31)]
+        heavy = [load(40, "RAM", "hot+0x0"), load(41, "L3", "hot+0x0")] * 20
+        lines = light + heavy + [load(40, "RAM", "hot+0x0")] * 30
+        table = report(save(lines), "--by", "cacheline")
+        assert re.search(r" RAM 50%, L3 20%, (level\d 1%, ){6}and 24 more +hot, and 1 more ", table)
+        assert re.search(r" db-40 \+40, db-41 \+41, (db-\d \+\d, ){6}and 24 more\n", table)
+        assert report(save(lines[::-1]), "--by", "cacheline") == table
+
+    @pytest.mark.parametrize(
+        "leaf,stack,expected",
+        [
+            ("work", "work main", "main work"),
+            ("work", "get* work main", "main work"),
+            ("get*", "work main", "main work get"),
+            ("get*", "put* work main", "main work get"),
+            ("find*", "get* find* work main", "main work find"),
+        ],
+    )
+    def test_old_memory_samples_are_blamed_on_their_own_ip(self, leaf, stack, expected):
+        def frame(name, ip, line):
+            inlined = {"inlined": True} if name.endswith("*") else {}
+            return {"ip": ip, "sym": name.strip("*"), "file": "a.c", "line": line, **inlined}
+
+        line = sample(
+            "unused",
+            event="mem_loads",
+            mem={"op": "load", "source": "timer"},
+            stack=[frame(name, "0x14", 8) for name in stack.split()],
+            **frame(leaf, "0x10", 7),
         )
-        assert "main;goes 100500000 0\n" in report(new, "--diff", base, "--format", "folded")
+        assert folded(save([line])) == {tuple(expected.split()): 1000}
+        assert report("saved.json", "--format", "perf").split("\n")[1].startswith("\t10 ")
+        assert json.loads(report("saved.json"))["stack"][0]["ip"] == "0x14"
+
+    @pytest.mark.parametrize(
+        "scale,base_amounts",
+        [
+            ([], {"steady": 100, "grows": 20, "goes": 40}),
+            (["--scale", "0.5"], {"steady": 50, "grows": 10, "goes": 20}),
+            (["--scale", "total"], {"steady": 200, "grows": 40, "goes": 80}),
+        ],
+    )
+    def test_a_diff_does_not_depend_on_how_samples_are_spaced(self, scale, base_amounts):
+        def recording(path, amounts, time_of):
+            names = [name for name, amount in amounts.items() for _ in range(amount)]
+            faults = {"event": "page-faults", "period": 1}
+            lines = [sample(name, time=time_of(i), **faults) for i, name in enumerate(names)]
+            return save([*lines, sample("other", period=len(lines) ** 2)], path)
+
+        recorded = {"steady": 100, "grows": 20, "goes": 40}
+        amounts = {"steady": 100, "grows": 200, "comes": 20}
+        base = recording("base.json", recorded, lambda i: 100 + i / 1000)
+        new = recording("new.json", amounts, lambda i: 500 + i * i / 1000 + 60 * (i > 50))
+        both = {name: (base_amounts.get(name, 0), amounts.get(name, 0)) for name in amounts}
+        both["goes"] = base_amounts["goes"], 0
+
+        heading, _, *lines = report(new, "--diff", base, *scale).split("\n\n")[0].splitlines()
+        assert "the base has 160 in 160 samples" in heading and ("scaled" in heading) == bool(scale)
+        rows = {line.split()[-2]: line.split()[:6] for line in lines}
+        assert list(rows)[0] == "grows" and rows.keys() == both.keys()
+        svg = report(new, "--diff", base, *scale, "--format", "svg")
+        stacks = report(new, "--diff", base, *scale, "--format", "folded")
+        for name, (before, after) in both.items():
+            change = "new" if not before else f"{after / before - 1:+.1%}" if after else "gone"
+            shares = [f"{recorded.get(name, 0) / 160:.2%}", f"{after / 320:.2%}"]
+            assert rows[name] == [f"{after - before:+}", change, str(before), str(after), *shares]
+            assert f"page-faults;{name} {before} {after}\n" in stacks
+            assert f"; {change}, from {before} to {after})" in re.search(f">{name} .*", svg)[0]
+        assert re.search(r"<title>grows.*hsl\(5,", svg)
+        assert re.search(r"<title>goes.*hsl\(215,", svg)

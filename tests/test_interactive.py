@@ -172,5 +172,20 @@ def test_top(start, cleanup, key_to_leave):
 
 
 @pytest.mark.unprivileged
+@pytest.mark.unprivileged
+@in_browser
+def test_the_page_adds_waits_to_a_clock_whatever_its_name(browser):
+    lines = [
+        sample("f", event="cpu-clock", unit="count"),
+        sample("f", event="mem_loads", mem={"op": "load", "source": "timer"}),
+        sample("f", event="cpu", unit="ns"),
+        sample("f", event="waits", unit="ns", fields={"state": "sleeping"}),
+    ]
+    report(save(lines), "-o", "page.html")
+    browser.get(Path("page.html").absolute().as_uri())
+    last_choice = "return eventChoices().pop().map(event => event.name)"
+    assert browser.execute_script(last_choice) == ["cpu", "waits"]
+
+
 def test_top_needs_a_terminal():
     assert "needs a terminal" in refusal("top", "-a", status=2)

@@ -13,6 +13,7 @@ import pytest
 
 from harness import TGPROF, build, output_of, read_line, words
 from profiling import Result, run
+from recordings import report
 
 GETPPID = "syscalls:sys_enter_getppid"
 AWKWARD_NAMES = {
@@ -103,6 +104,27 @@ def test_the_extension_picks_the_format_and_files_are_private():
         "hot (spinner)" in Path("old.txt").read_text() and "xx" not in Path("old.txt").read_text()
     )
     assert (Path("new.json.gz").stat().st_uid, Path("new.json.gz").stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.parametrize(
+    "event,unit,is_time,is_off_cpu",
+    [
+        ("cpu-clock:u", None, True, False),
+        ("page-faults", None, False, False),
+        ("cpu-clock/name=cpu/", "ns", True, False),
+        ("cpu-clock/name=off-cpu/", "ns", True, False),
+        ("off-cpu/name=waits/", "ns", True, True),
+        ("off-cpu/name=cpu-clock/", "ns", True, True),
+        ("page-faults/name=cpu-clock/", "count", False, False),
+    ],
+)
+def test_a_renamed_event_keeps_its_meaning(event, unit, is_time, is_off_cpu):
+    result = run("-e", event, "--", "sh", "-c", f"sleep 0.01; {build('spinner')} 0.1")
+    assert {sample.get("unit") for sample in result.samples} == {unit}
+    saved = result.text.encode()
+    assert report(input=saved) == result.text
+    meaning = f'"isTime":{is_time:d},"isOffCpu":{is_off_cpu:d},'
+    assert meaning in report("--format", "html", input=saved)
 
 
 def test_the_duration_counts_from_when_the_events_are_live(attach, neighbour):

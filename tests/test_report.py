@@ -97,6 +97,7 @@ def test_a_compressed_file_cut_short():
         ('{"event":"x","period":-1}', "negative"),
         ('{"event":"x","period":1,"ip":12}', "expected a string"),
         ('{"event":"x","period":1,"ip":"here"}', "expected an address"),
+        ('{"event":"x","period":1,"unit":"ms"}', "expected the unit"),
         ('{"event":"x","per', "not closed"),
         ('{"event":"cs","count":5}', 'no "period"'),
         ('{"a":' + "[" * 200 + "]" * 200 + "}", "nested"),
@@ -157,6 +158,40 @@ def test_filters(options, expected):
     result = run("report", path, *options.split())
     assert "".join(sample["sym"] for sample in result.samples) == expected
     assert expected or "match none of the 3" in result.stderr
+
+
+@pytest.mark.parametrize("key", "line cgroup region page cacheline data node".split())
+def test_a_key_that_no_sample_has_is_refused(key):
+    Path("kept.table").write_text("precious")
+    lacking = save([sample("f")], "lacking.json")
+    having = save([sample("f", file="a.c", line=1, cgroup="/", addr="0x10")], "having.json")
+    for inputs in [lacking], [having, "--diff", lacking], [lacking, "--diff", having]:
+        message = refusal("report", *inputs, "--by", f"sym,{key}", "-o", "kept.table", status=2)
+        assert f"--by {key} does not apply" in message
+    assert Path("kept.table").read_text() == "precious"
+    assert "in 2 samples" in report(lacking, having, "--by", key)
+
+
+def test_one_name_with_two_units_is_two_events():
+    def loss(count):
+        return {"time": 1, "event": "lost", "of": "x", "lost": count}
+
+    lines = [
+        loss(1),
+        sample("f", event="x", unit="ns", period=2_000_000),
+        sample("f", event="x", period=7),
+        loss(2),
+        sample("f", event="x", unit="bytes", period=64),
+        sample("f", event="x", unit="ns", period=3_000_000),
+        sample("f", event="lost", period=9),
+    ]
+    for path in save(lines), save(Result(report("saved.json")).lines, "copy.json"):
+        assert [line for line in report(path, "--by", "sym").splitlines() if ": " in line] == [
+            "x: 5.0 ms in 2 samples; 1 more were lost",
+            "x (count): 7 in 1 sample; 2 more were lost",
+            "x (bytes): 64 in 1 sample",
+            "lost: 9 in 1 sample",
+        ]
 
 
 def test_random_samples_survive_a_round_trip():

@@ -39,11 +39,68 @@ from profiling import AS_NOBODY, refusal, run, tgprof
         ("-g", "no target"),
         ("-g ls", "put -- before a command"),
         ("lsit", "did you mean 'list'?"),
+        ("list a b", "unexpected 'b'"),
+        ("doctor now", "unexpected 'now'"),
+        ("top -a -g", "does not apply"),
+        ("-a --stack-size 64K", "add -g"),
+        ("-a --stack-depth 9", "add -g"),
+        ("-a --unwind fp --stack-size 64K", "copies no stack"),
+        ("stat -a --buffer 1M", "only with --by thread"),
+        ("report --scale 2", "add --diff"),
+        ("report --diff a --scale 0", "bad value '0'"),
+        ("report --diff a --scale nan", "bad value 'nan'"),
+        ("report --from 2 --to 1", "later than --from"),
+        ("report --diff -", "both the base and the input"),
+        ("report -o x.csv", "names a format"),
+        ("report -o x.json.zst", "names a format"),
+        ("report -o x.speedscope.json", "names a format"),
+        ("-a -o x.PFTRACE.gz", "names a format"),
+        ("stat -a -o x.csv", "names a format"),
+        ("-a --summary x.yaml", "writes JSON"),
         ("list -g", "does not apply"),
     ],
 )
 def test_bad_usage(arguments, expected):
     assert expected in refusal(*arguments.split(), status=2)
+
+
+@pytest.mark.parametrize(
+    "arguments,expected",
+    [
+        ("--min-block 1ms", "only to off-cpu"),
+        ("--min-block 0", "only to off-cpu"),
+        ("-F 99 -c 100000", "-c applies to none"),
+        ("-e off-cpu -c 1", "-c applies to none"),
+        ("-e faults/period=5/ -c 7", "-c applies to none"),
+        ("-e faults -F 99", "-F applies to none"),
+        ("-e faults/freq=99/,off-cpu -F 99", "-F applies to none"),
+        ("-e cpu-clock/freq=50,name=cpu/ -F 99", "-F applies to none"),
+        ("--mem-source timer", "only to mem_loads"),
+        ("--ldlat 30", "only to mem_loads"),
+        ("-e mem_loads --mem-source timer --ldlat 30", "knows no latency"),
+        ("--by sym,region", "--by region needs data addresses"),
+        ("-e faults/name=lost/", "marks a loss"),
+        ("stat -e faults/period=5/", "counts every event"),
+    ],
+)
+def test_an_option_that_cannot_act_on_the_events(arguments, expected):
+    assert expected in refusal(*arguments.split(), "-o", "out", "--", "touch", "ran", status=2)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-e cpu-clock,faults -F 999 -c 10",
+        "-e cpu-clock,off-cpu --min-block 1ms -F 50",
+        "-e cpu-clock,faults --by region",
+        "--stack-size 64K --stack-depth 9 -o out.svg",
+        "--format json -o out.csv",
+        "-o run.1",
+    ],
+)
+def test_an_option_that_acts_on_some_event(arguments):
+    assert "tgprof: tracing" in run(*arguments.split(), "--", "true").stderr
 
 
 @pytest.mark.unprivileged

@@ -19,12 +19,28 @@ bool parse_u64(const char *text, u64 *value)
 	return !errno && !*end;
 }
 
-static bool parse_scaled(const char *text, const struct unit *units, u64 *value)
+/* Returns what follows the number, or NULL. strtod() alone would take signs, hex and "nan". */
+static const char *parse_decimal(const char *text, double *number)
 {
 	char *end;
-	double number = strtod(text, &end);
 
-	if (end == text || end != text + strspn(text, "0123456789."))
+	*number = strtod(text, &end);
+	return end != text && end == text + strspn(text, "0123456789.") ? end : NULL;
+}
+
+bool parse_factor(const char *text, double *factor)
+{
+	const char *rest = parse_decimal(text, factor);
+
+	return rest && !*rest && *factor > 0 && *factor < 0x1p62;
+}
+
+static bool parse_scaled(const char *text, const struct unit *units, u64 *value)
+{
+	double number;
+	const char *end = parse_decimal(text, &number);
+
+	if (!end)
 		return false;
 	for (; units->suffix; units++) {
 		if (strcasecmp(end, units->suffix) == 0 && number * units->scale < 0x1p62) {

@@ -6,6 +6,9 @@
 /* Decimal, or hex after 0x. */
 bool parse_u64(const char *text, u64 *value);
 
+/* A decimal number above 0, such as 2 or 0.25. */
+bool parse_factor(const char *text, double *factor);
+
 /* A number with us, ms, s, m or h; seconds when it has no unit. */
 bool parse_duration(const char *text, u64 *ns);
 

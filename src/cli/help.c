@@ -55,7 +55,8 @@ static const char report_help[] =
 	"\n" FORMAT_HELP "  --pid P[,P], --tid T[,T]      only these processes or threads\n"
 	"  --comm NAME, --event NAME     only these names, which may have wildcards\n"
 	"  --from TIME, --to TIME        from the first sample, or in Unix seconds\n"
-	"  --diff BASE       compare with another recording, as table, svg or folded\n";
+	"  --diff BASE       compare with another recording, as table, svg or folded\n"
+	"  --scale total|N   scale the base to the same total, or by a factor\n";
 
 static const char list_help[] =
 	"Examples:\n"

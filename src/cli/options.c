@@ -36,6 +36,7 @@ enum {
 	OPTION_FROM,
 	OPTION_TO,
 	OPTION_DIFF,
+	OPTION_SCALE,
 	OPTION_VERBOSE,
 	OPTION_VERSION,
 };
@@ -57,11 +58,11 @@ static const struct known_option {
 	{ "mem-source", OPTION_MEM_SOURCE, true, SAMPLING },
 	{ "ldlat", OPTION_LDLAT, true, SAMPLING },
 	{ "min-block", OPTION_MIN_BLOCK, true, SAMPLING },
-	{ "stacks", 'g', false, SAMPLING },
+	{ "stacks", 'g', false, COMMAND_RECORD },
 	{ "lines", OPTION_LINES, false, SAMPLING },
-	{ "unwind", OPTION_UNWIND, true, SAMPLING },
-	{ "stack-size", OPTION_STACK_SIZE, true, SAMPLING },
-	{ "stack-depth", OPTION_STACK_DEPTH, true, SAMPLING },
+	{ "unwind", OPTION_UNWIND, true, COMMAND_RECORD },
+	{ "stack-size", OPTION_STACK_SIZE, true, COMMAND_RECORD },
+	{ "stack-depth", OPTION_STACK_DEPTH, true, COMMAND_RECORD },
 	{ "buffer", OPTION_BUFFER, true, LIVE },
 	{ "duration", 'd', true, LIVE },
 	{ "interval", 'I', true, COMMAND_STAT },
@@ -72,11 +73,23 @@ static const struct known_option {
 	{ "from", OPTION_FROM, true, COMMAND_REPORT },
 	{ "to", OPTION_TO, true, COMMAND_REPORT },
 	{ "diff", OPTION_DIFF, true, COMMAND_REPORT },
+	{ "scale", OPTION_SCALE, true, COMMAND_REPORT },
 	{ "summary", OPTION_SUMMARY, true, COMMAND_RECORD },
 	{ "verbose", OPTION_VERBOSE, false, LIVE },
 	{ "help", 'h', false, ANY },
 	{ "version", OPTION_VERSION, false, ANY },
 };
+
+_Static_assert(ARRAY_SIZE(known_options) <= 64, "`given` has a bit for each option");
+
+bool options_has(const struct options *options, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++) {
+		if (streq(known_options[i].name, name))
+			return options->given >> i & 1;
+	}
+	return false;
+}
 
 /* One option's value, with the option's name as the user typed it. */
 struct argument {
@@ -106,6 +119,16 @@ static int take_size(const struct argument *argument, u64 most, u64 *bytes)
 	if (!parse_size(argument->text, bytes) || *bytes < 4 * KIB || *bytes > most)
 		return log_error("bad size '%s' for %s: give from 4K to %luM", argument->text,
 				 argument->flag, most / MIB);
+	return 0;
+}
+
+static int take_scale(const struct argument *argument, struct base_scale *scale)
+{
+	*scale = (struct base_scale){ .to_total = streq(argument->text, "total") };
+	if (!scale->to_total && !parse_factor(argument->text, &scale->factor))
+		return log_error(
+			"bad value '%s' for %s: give 'total', or a factor such as 2 or 0.5",
+			argument->text, argument->flag);
 	return 0;
 }
 
@@ -210,6 +233,8 @@ static int apply_value(struct options *options, int key, const struct argument *
 		return (options->writer.format = format_by_name(argument->text)) ? 0 : -1;
 	case OPTION_BY:
 		return grouping_parse(&options->writer.by, argument->text);
+	case OPTION_SCALE:
+		return take_scale(argument, &options->writer.scale);
 	case OPTION_FROM:
 		return take_duration(argument, 0, &options->filter.from);
 	case OPTION_TO:
@@ -244,6 +269,7 @@ static int apply(struct options *options, int key, bool is_long)
 	if (!(option->commands & options->command))
 		return log_error("%s does not apply to 'tgprof %s': see 'tgprof %s --help'", flag,
 				 options->command_name, options->command_name);
+	options->given |= (u64)1 << (option - known_options);
 	if (option->takes_value)
 		return apply_value(options, key, &(struct argument){ flag, optarg });
 	apply_flag(options, key);
@@ -340,6 +366,14 @@ static int settle_format(struct options *options)
 
 	writer->is_diff = options->diff_base;
 	options->run.samples_go_to_stdout = !writer->path;
+	if (writer->path && !options_has(options, "format") && format_is_foreign(writer->path))
+		return log_error(
+			"the extension of '%s' names a format that tgprof does not write: use one such as .json, .json.gz or .html, or add --format",
+			writer->path);
+	if (options->summary_path && format_is_foreign(options->summary_path))
+		return log_error(
+			"the extension of '%s' names another format: --summary writes JSON",
+			options->summary_path);
 	if (!(options->command & WRITING))
 		return 0;
 	if (writer->is_diff && !format->can_diff)
@@ -358,6 +392,7 @@ static void settle_filter(struct options *options)
 {
 	const struct target_options *ids = &options->run.target;
 
+	options->filter.by = options->writer.by;
 	options->filter.pids = ids->pids.all.items;
 	options->filter.pid_count = ids->pids.all.count;
 	options->filter.tids = ids->tids.all.items;
@@ -379,6 +414,41 @@ static void settle_sampling(struct options *options)
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 }
 
+/* What depends on the events is checked in applicable.c, once they are known. */
+static int check_combinations(const struct options *options)
+{
+	if (options_has(options, "stack-depth") && !options->naming.stack_mode)
+		return log_error("--stack-depth applies only to call stacks: add -g");
+	if (options_has(options, "stack-size") && !options->naming.stack_mode)
+		return log_error("--stack-size applies only to call stacks: add -g");
+	if (options_has(options, "stack-size") && options->naming.stack_mode == STACKS_WALK)
+		return log_error(
+			"--stack-size does not apply to --unwind fp, which copies no stack");
+	if (options_has(options, "buffer") && options->command == COMMAND_STAT &&
+	    !options->writer.by.count)
+		return log_error("--buffer applies to 'tgprof stat' only with --by thread");
+	if (options_has(options, "scale") && !options->diff_base)
+		return log_error(
+			"--scale applies only to the base of a comparison: add --diff BASE");
+	if (filter_range_is_empty(&options->filter))
+		return log_error("--to must be later than --from");
+	return 0;
+}
+
+static int check_operands(struct options *options)
+{
+	char **extra = options->operands;
+
+	if (options->command & LIVE)
+		return check_target(options);
+	if (options->command == COMMAND_LIST && *extra)
+		extra++;
+	if (options->command != COMMAND_REPORT && *extra)
+		return log_error("unexpected '%s': see 'tgprof %s --help'", *extra,
+				 options->command_name);
+	return 0;
+}
+
 int options_parse(struct options *options, int argc, char **argv)
 {
 	options->run.capture.program.stack_bytes = DEFAULT_STACK_BYTES;
@@ -392,7 +462,7 @@ int options_parse(struct options *options, int argc, char **argv)
 	settle_filter(options);
 	if (options->command & SAMPLING)
 		settle_sampling(options);
-	return options->command & LIVE ? check_target(options) : 0;
+	return check_operands(options) ?: check_combinations(options);
 }
 
 void options_deinit(struct options *options)

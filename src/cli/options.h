@@ -19,6 +19,7 @@ struct options {
 	enum subcommand command;
 	const char *command_name;
 	bool help, version;
+	u64 given; /* a bit for each option that was typed */
 
 	struct run_options run;
 	struct resolver_options naming;
@@ -32,3 +33,6 @@ struct options {
 /* Set `command` and `command_name` in a zeroed struct first. `argv[0]` is skipped. */
 int options_parse(struct options *options, int argc, char **argv);
 void options_deinit(struct options *options);
+
+/* Whether the option with this long name was typed, in either form. */
+bool options_has(const struct options *options, const char *name);

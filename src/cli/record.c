@@ -4,6 +4,7 @@
 
 #include "base/claim.h"
 #include "base/log.h"
+#include "cli/applicable.h"
 #include "cli/commands.h"
 #include "session/summary.h"
 
@@ -33,7 +34,7 @@ static int open_summary(struct recording *recording, const char *path)
 /* Nothing is written, and no existing file is touched, until everything else has worked. */
 static int open_recording(struct recording *recording, const struct options *options)
 {
-	int status = run_prepare(&recording->sampler.run, &options->run);
+	int status = prepare_applicable_run(&recording->sampler.run, options);
 
 	if (status)
 		return status;
@@ -99,7 +100,10 @@ static int record(struct recording *recording)
 		show_progress(sampler, true);
 
 	int status = sampler_finish(sampler);
+	const struct program *program = &sampler->run.capture.program;
 
+	writer_set_span(&recording->writer, program->control->started_at + sampler->wall_offset,
+			sampler->elapsed);
 	if (writer_finish(&recording->writer))
 		status = STATUS_FAILED;
 	count_unwritten(recording);

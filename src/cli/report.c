@@ -67,29 +67,46 @@ static void let_the_writer_finish(void)
 			  NULL);
 }
 
-static int read_all(struct report *report, const struct options *options, char *const *paths)
+static const char *how_to_record(enum key key)
 {
-	if (options->diff_base) {
-		filter_init(&report->filter, &options->filter, &report->writer.sink);
-		writer_choose_side(&report->writer, SIDE_BASE);
-		if (read_file(report, options->diff_base))
-			return -1;
-		writer_choose_side(&report->writer, SIDE_MAIN);
-	}
+	if (key == KEY_LINE)
+		return "record with --lines, where the programs have debug information";
+	if (key == KEY_CGROUP)
+		return "record with --cgroup or -a";
+	if (key >= KEY_REGION)
+		return "record an event that has data addresses, such as mem_loads or page-faults";
+	return "keep \"pid\" and \"tid\" when filtering them";
+}
+
+/* Returns an exit status. */
+static int read_side(struct report *report, const struct options *options, enum side side,
+		     const char *const *paths)
+{
+	const char *name = side == SIDE_BASE ? "the base" : "the input";
+	const struct filter *filter = &report->filter;
+
 	filter_init(&report->filter, &options->filter, &report->writer.sink);
+	writer_choose_side(&report->writer, side);
 	for (; *paths; paths++) {
 		if (is_standard_input(*paths))
 			let_the_writer_finish();
 		if (read_file(report, *paths))
-			return -1;
+			return STATUS_FAILED;
 	}
-	if (!report->filter.passed)
-		log_note(report->filter.seen ? "the filters match none of the %lu samples" :
-					       "the input has no samples",
-			 report->filter.seen);
-	if (report->filter.lost)
-		log_note("%lu samples were lost when this was recorded", report->filter.lost);
-	return 0;
+	if (filter->passed && filter->missing.count) {
+		enum key key = filter->missing.keys[0];
+
+		log_note("--by %s does not apply, since no sample from %s has that key: %s",
+			 key_names[key], name, how_to_record(key));
+		return STATUS_BAD_USAGE;
+	}
+	if (!filter->seen)
+		log_note("%s has no samples", name);
+	else if (!filter->passed)
+		log_note("the filters match none of the %lu samples of %s", filter->seen, name);
+	if (filter->lost)
+		log_note("%lu samples were lost when %s was recorded", filter->lost, name);
+	return STATUS_OK;
 }
 
 static bool is_regular_file(const char *path)
@@ -100,34 +117,50 @@ static bool is_regular_file(const char *path)
 	       S_ISREG(input.st_mode);
 }
 
-static int write_report(struct report *report, const struct options *options, char *const *paths)
+/* Returns an exit status. */
+static int write_report(struct report *report, const struct options *options,
+			const char *const *paths)
 {
+	const char *const base[] = { options->diff_base, NULL };
 	struct writer_options writer = options->writer;
 
 	/* What comes through a pipe cannot be read again, so it is saved as it comes. */
 	writer.appears_whole = true;
-	if (options->diff_base && check_input(options->diff_base, options->writer.path))
-		return -1;
-	for (char *const *path = paths; *path; path++) {
-		if (check_input(*path, options->writer.path))
-			return -1;
+	if (*base && check_input(*base, writer.path))
+		return STATUS_FAILED;
+	for (const char *const *path = paths; *path; path++) {
+		if (*base && is_standard_input(*base) && is_standard_input(*path)) {
+			log_note(
+				"standard input cannot be both the base and the input: name a file");
+			return STATUS_BAD_USAGE;
+		}
+		if (check_input(*path, writer.path))
+			return STATUS_FAILED;
 		writer.appears_whole &= is_regular_file(*path);
 	}
-	if (writer_open(&report->writer, &writer) || read_all(report, options, paths))
-		return -1;
-	return writer_finish(&report->writer);
+	if (writer_open(&report->writer, &writer))
+		return STATUS_FAILED;
+
+	int status = *base ? read_side(report, options, SIDE_BASE, base) : STATUS_OK;
+
+	if (!status)
+		status = read_side(report, options, SIDE_MAIN, paths);
+	if (!status && writer_finish(&report->writer))
+		status = STATUS_FAILED;
+	return status;
 }
 
 int report_command(struct options *options)
 {
+	static const char *const standard_input[] = { "-", NULL };
+	const char *const *paths = (const char *const *)options->operands;
+
 	signal(SIGPIPE, SIG_IGN);
 
 	AUTO_FREE struct report *report = xcalloc(1, sizeof(*report));
-	int result =
-		write_report(report, options,
-			     options->operands[0] ? options->operands : (char *[]){ "-", NULL });
+	int status = write_report(report, options, *paths ? paths : standard_input);
 
 	writer_deinit(&report->writer);
 	decoder_deinit(&report->decoder);
-	return result ? STATUS_FAILED : STATUS_OK;
+	return status;
 }

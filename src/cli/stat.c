@@ -1,5 +1,6 @@
 /* tgprof stat: counts events. */
 #include "base/log.h"
+#include "cli/applicable.h"
 #include "cli/commands.h"
 #include "format/counts.h"
 #include "session/counter.h"
@@ -20,7 +21,7 @@ static void write_set(void *context, const struct count_set *set)
 
 static int open_statistics(struct statistics *statistics, const struct options *options)
 {
-	int status = run_prepare(&statistics->counter.run, &options->run);
+	int status = prepare_applicable_run(&statistics->counter.run, options);
 
 	if (status)
 		return status;

@@ -1,5 +1,6 @@
 /* tgprof top: a live table. */
 #include "base/log.h"
+#include "cli/applicable.h"
 #include "cli/commands.h"
 #include "cli/screen.h"
 #include "session/summary.h"
@@ -31,7 +32,7 @@ static void watch(struct sampler *sampler, struct screen *screen)
 
 static int run_top(struct sampler *sampler, struct recent *recent, const struct options *options)
 {
-	int status = run_prepare(&sampler->run, &options->run);
+	int status = prepare_applicable_run(&sampler->run, options);
 
 	if (status || sampler_open(sampler, &options->run, &options->naming, &recent->sink))
 		return status ?: STATUS_FAILED;

@@ -2,28 +2,8 @@
 
 /* Latencies keep their four leading bits, so each is within 13% of the truth. */
 #define STEPS 8
-#define LATENCY_BUCKETS (32 * STEPS)
+#define MAX_LABELS_SHOWN 8
 #define MAX_OFFSETS_SHOWN 4
-
-static void tally_add(struct tally *tally, u32 label, u64 weight, u64 offsets)
-{
-	struct tally_entry *entry = tally->entries;
-
-	while (entry < tally->entries + tally->count && entry->label != label)
-		entry++;
-	if (entry == tally->entries + MAX_TALLIED) {
-		tally->has_more = true;
-		return;
-	}
-	tally->count += entry == tally->entries + tally->count;
-	*entry = (struct tally_entry){ label, entry->weight + weight, entry->offsets | offsets };
-	for (; entry > tally->entries && entry->weight > entry[-1].weight; entry--) {
-		struct tally_entry lighter = entry[-1];
-
-		entry[-1] = *entry;
-		*entry = lighter;
-	}
-}
 
 static u32 latency_bucket(u32 latency)
 {
@@ -37,31 +17,39 @@ static u64 bucket_latency(u32 bucket)
 	return bucket < STEPS ? bucket : (u64)(STEPS + bucket % STEPS) << (bucket / STEPS - 1);
 }
 
-void accesses_add(struct accesses *accesses, struct labels *labels, const struct sample *sample,
-		  struct access_columns columns)
+void accesses_add(struct accesses *accesses, u32 row, struct labels *labels,
+		  const struct sample *sample, struct access_columns columns)
 {
+	while (accesses->rows.count <= row)
+		array_push(&accesses->rows, (struct row_accesses){});
+
+	struct row_accesses *own = &accesses->rows.items[row];
+	struct tallies *tallies = &accesses->tallies;
+
 	if (columns.sharing && sample->datum.address) {
-		accesses->what =
-			accesses->what ?:
-				label_of_key(labels, KEY_DATA, sample, NULL, &sample->datum) + 1;
-		tally_add(&accesses->threads, label_of_key(labels, KEY_THREAD, sample, NULL, NULL),
-			  sample->period, (u64)1 << sample->datum.address % 64);
+		u32 data = label_of_key(labels, KEY_DATA, sample, NULL, &sample->datum);
+		struct tally_entry *thread =
+			tally_entry(tallies, &own->threads,
+				    label_of_key(labels, KEY_THREAD, sample, NULL, NULL));
+
+		thread->weight += sample->period;
+		thread->offsets |= (u64)1 << sample->datum.address % 64;
+		tally_entry(tallies, &own->data, data)->weight += sample->period;
 	}
-	if (sample->memory.level)
-		tally_add(&accesses->levels,
-			  label_of_text(labels, LABEL_GROUP, sample->memory.level), sample->period,
-			  0);
-	if (sample->memory.latency) {
-		accesses->latencies =
-			accesses->latencies ?: xcalloc((size_t)LATENCY_BUCKETS, sizeof(u32));
-		accesses->latencies[latency_bucket(sample->memory.latency)]++;
+	if (sample->memory.level) {
+		u32 level = label_of_text(labels, LABEL_GROUP, sample->memory.level);
+
+		tally_entry(tallies, &own->levels, level)->weight += sample->period;
 	}
+	if (sample->memory.latency)
+		tally_entry(tallies, &own->latencies, latency_bucket(sample->memory.latency))
+			->weight++;
 }
 
-void accesses_destroy(void *accesses)
+void accesses_deinit(struct accesses *accesses)
 {
-	free(((struct accesses *)accesses)->latencies);
-	free(accesses);
+	free(accesses->rows.items);
+	tallies_deinit(&accesses->tallies);
 }
 
 void accesses_add_headings(struct grid *grid, struct access_columns columns)
@@ -76,20 +64,38 @@ void accesses_add_headings(struct grid *grid, struct access_columns columns)
 	}
 }
 
-static void add_percentiles(struct buffer *text, const u32 *histogram)
+static u64 total_weight(const struct tally_list *list)
+{
+	u64 total = 0;
+
+	array_for_each(entry, &list->all)
+		total += entry->weight;
+	return total;
+}
+
+static int lowest_label_first(const void *left, const void *right)
+{
+	const struct tally_entry *a = left, *b = right;
+
+	return COMPARE(a->label, b->label);
+}
+
+static void add_percentiles(struct grid *grid, struct tally_list buckets)
 {
 	static const u32 percentiles[] = { 50, 90, 99 };
-	u64 count = 0, below = 0;
+	u64 count = total_weight(&buckets), below = 0;
 	size_t next = 0;
 
-	for (u32 bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
-		count += histogram[bucket];
-	for (u32 bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
-		for (below += histogram[bucket];
+	array_sort(&buckets.all, lowest_label_first);
+	array_for_each(bucket, &buckets.all) {
+		for (below += bucket->weight;
 		     next < ARRAY_SIZE(percentiles) && below * 100 >= count * percentiles[next];
 		     next++)
-			buffer_printf(text, "%s%lu", next ? "/" : "", bucket_latency(bucket));
+			buffer_printf(&grid->text, "%s%lu", next ? "/" : "",
+				      bucket_latency(bucket->label));
 	}
+	grid_end_cell(grid);
+	free(buckets.all.items);
 }
 
 static void add_offsets(struct buffer *text, u64 offsets)
@@ -99,39 +105,60 @@ static void add_offsets(struct buffer *text, u64 offsets)
 	buffer_add_text(text, offsets ? " ..." : "");
 }
 
-static void add_tally(struct grid *grid, const struct tally *tally, const struct labels *labels)
+static int heaviest_first(const void *left, const void *right, void *labels)
 {
-	u64 whole = 0;
+	const struct tally_entry *a = left, *b = right;
 
-	for (u32 i = 0; i < tally->count; i++)
-		whole += tally->entries[i].weight;
-	for (const struct tally_entry *entry = tally->entries;
-	     entry < tally->entries + tally->count; entry++) {
-		buffer_printf(&grid->text, "%s%s", entry > tally->entries ? ", " : "",
-			      label_name(labels, entry->label));
-		if (entry->offsets)
+	return COMPARE(b->weight, a->weight) ?:
+		       strverscmp(label_name(labels, a->label), label_name(labels, b->label));
+}
+
+enum detail {
+	NAME_ONLY,
+	WITH_OFFSETS,
+	WITH_SHARE
+};
+
+static void add_heaviest(struct grid *grid, struct tally_list list, const struct labels *labels,
+			 enum detail detail)
+{
+	size_t shown = MIN(list.all.count, detail == NAME_ONLY ? 1 : MAX_LABELS_SHOWN);
+	u64 whole = total_weight(&list);
+
+	if (shown)
+		qsort_r(list.all.items, list.all.count, sizeof(*list.all.items), heaviest_first,
+			(void *)labels);
+	for (size_t i = 0; i < shown; i++) {
+		const struct tally_entry *entry = &list.all.items[i];
+
+		buffer_add_text(&grid->text, i ? ", " : "");
+		buffer_add_text(&grid->text, label_name(labels, entry->label));
+		if (detail == WITH_OFFSETS)
 			add_offsets(&grid->text, entry->offsets);
-		else
+		else if (detail == WITH_SHARE)
 			buffer_printf(&grid->text, " %.0f%%",
 				      100.0 * (double)entry->weight / (double)MAX(whole, 1));
 	}
-	grid_add_cell(grid, tally->has_more ? ", and more" : "");
+	if (shown < list.all.count)
+		buffer_printf(&grid->text, ", and %zu more", list.all.count - shown);
+	grid_end_cell(grid);
+	free(list.all.items);
 }
 
-void accesses_add_cells(struct grid *grid, const struct accesses *accesses,
+void accesses_add_cells(struct grid *grid, const struct accesses *accesses, u32 row,
 			const struct labels *labels, struct access_columns columns)
 {
-	static const struct accesses none;
+	const struct tallies *tallies = &accesses->tallies;
+	struct row_accesses own = {};
 
-	accesses = accesses ?: &none;
+	if (row < accesses->rows.count)
+		own = accesses->rows.items[row];
 	if (columns.hardware) {
-		if (accesses->latencies)
-			add_percentiles(&grid->text, accesses->latencies);
-		grid_end_cell(grid);
-		add_tally(grid, &accesses->levels, labels);
+		add_percentiles(grid, tally_list(tallies, own.latencies));
+		add_heaviest(grid, tally_list(tallies, own.levels), labels, WITH_SHARE);
 	}
 	if (columns.sharing) {
-		grid_add_cell(grid, accesses->what ? label_name(labels, accesses->what - 1) : "");
-		add_tally(grid, &accesses->threads, labels);
+		add_heaviest(grid, tally_list(tallies, own.data), labels, NAME_ONLY);
+		add_heaviest(grid, tally_list(tallies, own.threads), labels, WITH_OFFSETS);
 	}
 }

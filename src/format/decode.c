@@ -35,6 +35,7 @@ enum sample_key {
 	STACK_END,
 	OF,
 	LOST,
+	UNIT, /* after `event`, but seldom there */
 	OTHER_KEY,
 };
 
@@ -53,6 +54,7 @@ static const struct {
 	KEY("addr"),	    KEY("region"),    KEY("data"),	KEY("node"), KEY("next_addr"),
 	KEY("next_region"), KEY("next_data"), KEY("next_node"), KEY("mem"),  KEY("fields"),
 	KEY("cgroup"),	    KEY("stack"),     KEY("stack_end"), KEY("of"),   KEY("lost"),
+	KEY("unit"),
 };
 
 /* An object as it is being read. */
@@ -61,6 +63,7 @@ struct draft {
 	struct place place;
 	const char *event, *lost_event;
 	u64 lost;
+	enum unit unit;
 	bool has_period;
 };
 
@@ -211,6 +214,21 @@ static int read_word(struct scanner *scanner, const char *const *names, int coun
 	return count;
 }
 
+static enum unit read_unit(struct scanner *scanner)
+{
+	if (scan_null(scanner))
+		return UNIT_UNSTATED;
+
+	const char *start = scanner->at;
+	enum unit unit = read_word(scanner, unit_names, ARRAY_SIZE(unit_names));
+
+	if (!unit && !scanner->problem) {
+		scanner->at = start;
+		scan_fail(scanner, "expected the unit \"ns\", \"bytes\" or \"count\"");
+	}
+	return unit;
+}
+
 static void read_datum_key(struct scanner *scanner, enum sample_key key, struct datum *datum)
 {
 	if (key == ADDR) {
@@ -317,6 +335,9 @@ static void read_sample_key(struct decoder *decoder, struct scanner *scanner, en
 	case EVENT:
 		draft->event = scan_string(scanner);
 		break;
+	case UNIT:
+		draft->unit = read_unit(scanner);
+		break;
 	case PID:
 		sample->pid = scan_unsigned(scanner);
 		break;
@@ -368,42 +389,6 @@ static void read_sample_key(struct decoder *decoder, struct scanner *scanner, en
 	}
 }
 
-static bool is_named(const char *name, const char *first_word, const char *second_word)
-{
-	const char *rest = after_prefix(name, first_word);
-
-	rest = rest && (*rest == '-' || *rest == '_') ? after_prefix(rest + 1, second_word) : NULL;
-	return rest && (!*rest || *rest == ':' || *rest == '/');
-}
-
-/* The unit is not saved, but the name and the source tell it. One name can have two sources. */
-static struct event_label *event_of(struct decoder *decoder, const char *name,
-				    enum memory_source source)
-{
-	u32 id = pool_add_text(&decoder->event_names, name);
-
-	if (id == decoder->events.count) {
-		bool is_off_cpu = is_named(name, "off", "cpu");
-		struct event_label label = { pool_get(&decoder->event_names, id), id,
-					     is_off_cpu || is_named(name, "cpu", "clock") ||
-						     is_named(name, "task", "clock"),
-					     is_off_cpu };
-
-		array_push(&decoder->events, xclone(&label, sizeof(label)));
-		array_push(&decoder->sources, MEMORY_SOURCE_NONE);
-	}
-	if (source && !decoder->sources.items[id]) {
-		decoder->sources.items[id] = source;
-		decoder->events.items[id]->is_time = source == MEMORY_SOURCE_TIMER;
-	}
-	if (!source || source == decoder->sources.items[id])
-		return decoder->events.items[id];
-
-	AUTO_FREE char *apart = xasprintf("%s (%s)", name, memory_source_names[source]);
-
-	return event_of(decoder, apart, source);
-}
-
 static void forget_places(struct decoder *decoder)
 {
 	array_for_each(place, &decoder->places) {
@@ -436,16 +421,17 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 		scan_fail(scanner, draft.event ?
 					   "this is not a tgprof sample: it has no \"period\"" :
 					   "this is not a tgprof sample: it has no \"event\"");
-	} else if (decoder->events.count > MAX_DISTINCT_EVENTS) {
+	} else if (decoder->events.entries.count > MAX_DISTINCT_EVENTS) {
 		scanner->at--;
 		scan_fail(scanner, "there are more than 65536 distinct events");
 	} else if (is_loss) {
-		sink->loss(sink,
-			   &(struct loss){ draft.sample.time,
-					   event_of(decoder, draft.lost_event, MEMORY_SOURCE_NONE),
-					   draft.lost });
+		sink->loss(sink, &(struct loss){
+					 draft.sample.time,
+					 catalog_event_of_loss(&decoder->events, draft.lost_event),
+					 draft.lost });
 	} else {
-		draft.sample.event = event_of(decoder, draft.event, draft.sample.memory.source);
+		draft.sample.event = catalog_event_of_sample(&decoder->events, draft.event,
+							     draft.unit, &draft.sample);
 		draft.sample.leaf.place = intern_place(decoder, &draft.place, draft.sample.leaf.ip);
 		sink->sample(sink, &draft.sample);
 	}
@@ -454,11 +440,7 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 void decoder_deinit(struct decoder *decoder)
 {
 	forget_places(decoder);
-	array_for_each(event, &decoder->events)
-		free(*event);
-	pool_clear(&decoder->event_names);
-	free(decoder->events.items);
-	free(decoder->sources.items);
+	catalog_deinit(&decoder->events);
 	free(decoder->places.items);
 	free(decoder->frames_by_text.items);
 	free(decoder->key.data);

@@ -5,16 +5,14 @@
 #pragma once
 
 #include "base/pool.h"
+#include "format/catalog.h"
 #include "format/scanner.h"
-#include "model/sample.h"
 
 #define MAX_DISTINCT_EVENTS 65536
 
 /* Zeroed, it is ready. Its event labels last until it is destroyed. */
 struct decoder {
-	struct pool event_names;
-	ARRAY(struct event_label *) events;
-	ARRAY(enum memory_source) sources; /* of each event */
+	struct catalog events;
 
 	/*
 	 * Each distinct place is made once, and a frame whose text was seen before is not parsed

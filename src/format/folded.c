@@ -5,7 +5,7 @@
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
-	profile_add_stack(&context->profile, sample, KEY_SYM);
+	profile_add_stack(&context->profile, sample);
 }
 
 /* A semicolon would split the frame, and a number after a last space would pass for a weight. */
@@ -23,14 +23,22 @@ static void add_name(struct buffer *path, const char *name)
 		*text = ':';
 }
 
+static const struct profile_event *event_at(const struct profile *profile, u32 node)
+{
+	const struct profile_event *event = profile->events.items;
+
+	while (event->node != node)
+		event++;
+	return event;
+}
+
 static void add_line(struct format_context *context, const struct buffer *path,
-		     const struct tree_node *node)
+		     const struct tree_node *node, double base_scale)
 {
 	buffer_add(context->out, path->data, path->length);
 	if (context->options.is_diff)
-		buffer_printf(context->out, " %.0f",
-			      (double)node->self[SIDE_BASE] *
-				      profile_base_scale(&context->profile));
+		buffer_printf(context->out, " %.0Lf",
+			      (long double)node->self[SIDE_BASE] * base_scale);
 	buffer_add_char(context->out, ' ');
 	buffer_add_unsigned(context->out, node->self[SIDE_MAIN]);
 	buffer_add_char(context->out, '\n');
@@ -41,6 +49,7 @@ static void finish(struct format_context *context)
 	struct profile *profile = &context->profile;
 	struct tree_node *nodes = profile->tree.nodes.items;
 	struct buffer path = {};
+	double base_scale = 1;
 
 	profile_finish_stacks(profile);
 
@@ -49,6 +58,8 @@ static void finish(struct format_context *context)
 
 	/* A node's stamp is the length of its path. */
 	for (u32 at = first_event; at; at = tree_next(&profile->tree, TREE_ROOT, at, true)) {
+		if (!nodes[at].parent)
+			base_scale = profile_base_scale(profile, event_at(profile, at));
 		path.length = nodes[nodes[at].parent].stamp;
 		if (path.length)
 			buffer_add_char(&path, ';');
@@ -56,7 +67,7 @@ static void finish(struct format_context *context)
 			add_name(&path, label_name(&profile->labels, nodes[at].label));
 		nodes[at].stamp = path.length;
 		if (nodes[at].samples)
-			add_line(context, &path, &nodes[at]);
+			add_line(context, &path, &nodes[at], base_scale);
 	}
 	if (has_several_events)
 		log_note(

@@ -21,16 +21,36 @@ const struct format *format_by_name(const char *name)
 	return NULL;
 }
 
-const struct format *format_for_path(const char *path)
+/* `extensions` has each between bars. A last .gz is passed over. */
+static bool has_extension(const char *path, const char *extensions)
 {
 	AUTO_FREE char *name =
 		xstrndup(path, strlen(path) - (has_suffix(path, ".gz") ? strlen(".gz") : 0));
-	AUTO_FREE char *extension =
-		xasprintf("|%s|", strrchr(name, '.') ? strrchr(name, '.') + 1 : "");
+	const char *dot = strrchr(name, '.');
+	AUTO_FREE char *extension = xasprintf("|%s|", dot ? dot + 1 : "");
 
+	return strcasestr(extensions, extension);
+}
+
+const struct format *format_for_path(const char *path)
+{
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		if (strcasestr(formats[i]->extensions, extension))
+		if (has_extension(path, formats[i]->extensions))
 			return formats[i];
 	}
 	return NULL;
+}
+
+/* They are listed, because names such as run.1 and tmp.x7Qz promise nothing. */
+bool format_is_foreign(const char *path)
+{
+	static const char foreign[] =
+		"|csv|tsv|xls|xlsx|ods|parquet|arrow|avro|db|sqlite|sql|xml|yaml|yml|toml|md"
+		"|pdf|ps|eps|png|jpg|jpeg|gif|webp|svgz|dot"
+		"|data|pftrace|perfetto|perfetto-trace|ctf|etl|jfr|nettrace|cpuprofile|callgrind"
+		"|otlp|speedscope|hist"
+		"|gz|gzip|zst|zstd|xz|lzma|bz2|lz4|br|zip|7z|tar|tgz|";
+
+	return has_extension(path, foreign) || has_suffix(path, ".speedscope.json") ||
+	       has_suffix(path, ".speedscope.json.gz");
 }

@@ -21,6 +21,7 @@ struct format {
 	const char *name;
 	const char *extensions; /* each between bars: "|json|jsonl|" */
 	bool needs_stacks, is_compressed, can_diff;
+	bool is_verbatim; /* it copies a saved sample as it is */
 	size_t state_size;
 
 	void (*sample)(struct format_context *context, const struct sample *sample);
@@ -38,3 +39,6 @@ const struct format *format_by_name(const char *name);
 
 /* By the path's extension. Returns NULL if that says nothing. */
 const struct format *format_for_path(const char *path);
+
+/* Whether the path's extension promises a format, or a compression, that tgprof does not write. */
+bool format_is_foreign(const char *path);

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 
-#define MAX_COLUMNS 24
+#define MAX_COLUMNS 32
 
 /* Zeroed, it is empty. Add a cell's text to `text`, and then end the cell. */
 struct grid {

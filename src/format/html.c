@@ -14,11 +14,10 @@ static void add_sample(struct format_context *context, const struct sample *samp
 	struct html_state *state = context->state;
 	struct labels *labels = &context->profile.labels;
 	struct cell cell = {
-		.what = profile_add_stack(&context->profile, sample, KEY_SYM),
+		.what = profile_add_stack(&context->profile, sample),
 		.event = sample->event->index,
 		.thread = label_of_key(labels, KEY_THREAD, sample, NULL, NULL),
-		.first = sample->time -
-			 (sample->event->is_off_cpu ? MIN(sample->period, sample->time) : 0),
+		.first = sample_start(sample),
 		.last = sample->time,
 		.weight = sample->period,
 	};
@@ -74,9 +73,9 @@ static void add_events(struct buffer *out, const struct profile *profile)
 		add_string(out, event->label->name);
 		buffer_printf(
 			out,
-			"\"index\":%u,\"isTime\":%d,\"isOffCpu\":%d,\"samples\":%lu,\"lost\":%lu},",
+			"\"index\":%u,\"isTime\":%d,\"isOffCpu\":%d,\"isMemory\":%d,\"samples\":%lu,\"lost\":%lu},",
 			event->label->index, event->label->is_time, event->label->is_off_cpu,
-			event->samples[SIDE_MAIN], event->lost[SIDE_MAIN]);
+			event->is_memory, event->samples[SIDE_MAIN], event->lost[SIDE_MAIN]);
 	}
 	end_array(out);
 }

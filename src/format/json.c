@@ -6,6 +6,7 @@
 #include "format/json.h"
 
 #include "format/format.h"
+#include "model/unit.h"
 
 /* jq, like JavaScript, rounds integers beyond this. */
 #define MAX_EXACT_INTEGER ((u64)1 << 53)
@@ -117,6 +118,10 @@ static void add_thread_keys(struct json_state *state, struct buffer *out,
 		text->length = 0;
 		buffer_add_text(text, ",\"event\":");
 		json_add_string(text, sample->event->name);
+		if (!unit_goes_without_saying(sample->event)) {
+			buffer_add_text(text, ",\"unit\":");
+			json_add_string(text, unit_names[unit_of(sample->event)]);
+		}
 		buffer_add_text(text, ",\"pid\":");
 		buffer_add_unsigned(text, sample->pid);
 		buffer_add_text(text, ",\"tid\":");
@@ -272,6 +277,7 @@ static void deinit(void *pointer)
 const struct format json_format = {
 	.name = "json",
 	.extensions = "|json|jsonl|ndjson|",
+	.is_verbatim = true,
 	.state_size = sizeof(struct json_state),
 	.sample = write_sample,
 	.loss = write_loss,

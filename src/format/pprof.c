@@ -1,5 +1,8 @@
 /* pprof's profile.proto, with one sample type for each event. The numbers are its field numbers. */
+#include <ctype.h>
+
 #include "format/format.h"
+#include "model/unit.h"
 
 enum {
 	PROFILE_SAMPLE_TYPE = 1,
@@ -10,7 +13,9 @@ enum {
 	PROFILE_STRING,
 	PROFILE_TIME = 9,
 	PROFILE_DURATION,
-	PROFILE_COMMENT = 13,
+	PROFILE_PERIOD_TYPE,
+	PROFILE_PERIOD,
+	PROFILE_COMMENT,
 	PROFILE_DEFAULT_TYPE
 };
 enum {
@@ -52,18 +57,52 @@ enum {
 /* Addresses are those within each file, so every mapping starts at 0. */
 #define MAPPING_SIZE ((u64)1 << 47)
 
+/* In the tree, each stack's last frame has a child for each set of tags that it was seen with. */
+#define IS_TAG_SET ((u32)1 << 31)
+
+/* What becomes one or more of a sample's pprof labels. */
+struct tag {
+	u32 key, label;
+};
+
+struct pprof_state {
+	struct pool tag_sets;
+};
+
 struct encoder {
 	struct profile *profile;
+	const struct pool *tag_sets;
 	struct buffer *out;
 	struct buffer message, inner; /* being built, two levels deep */
-	struct pool mappings, functions;
+	/* Parca wants ids that count from 1 without a gap, which these give. */
+	struct pool mappings, functions, locations;
 };
+
+static u32 tag_set_of(struct format_context *context, const struct sample *sample)
+{
+	struct pprof_state *state = context->state;
+	struct grouping by = context->options.by;
+	struct tag tags[KEY_KINDS];
+
+	if (!by.count)
+		by.keys[by.count++] = KEY_THREAD;
+	if (sample->cgroup && !grouping_has(&by, KEY_CGROUP, KEY_CGROUP))
+		by.keys[by.count++] = KEY_CGROUP;
+	for (size_t i = 0; i < by.count; i++) {
+		tags[i].key = by.keys[i];
+		tags[i].label = label_of_key(&context->profile.labels, by.keys[i], sample,
+					     &sample->leaf, &sample->datum);
+	}
+	return pool_add(&state->tag_sets, tags, by.count * sizeof(*tags));
+}
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
-	/* Threads become labels, whatever --by says. */
-	context->profile.by = (struct grouping){ { KEY_THREAD }, 1 };
-	profile_add_stack(&context->profile, sample, KEY_LOCATION);
+	struct profile *profile = &context->profile;
+	u32 leaf = profile_descend(profile, profile_count(profile, sample), sample, KEY_LOCATION);
+	u32 tagged = tree_child(&profile->tree, leaf, IS_TAG_SET | tag_set_of(context, sample));
+
+	profile->tree.nodes.items[tagged].self[SIDE_MAIN] += sample->period;
 }
 
 static void add_varint(struct buffer *out, u64 value)
@@ -93,63 +132,124 @@ static u32 string(struct encoder *encoder, const char *text)
 	return pool_add_text(&encoder->profile->labels.strings, text);
 }
 
+/*
+ * Pyroscope refuses a hyphen in a type, and it and Parca split types at colons. Both know CPU time
+ * as "cpu". Returns a string that is not yet in `taken`.
+ */
+static u32 type_name(struct encoder *encoder, const struct event_label *event, struct pool *taken)
+{
+	bool is_cpu = event->is_time && !event->is_off_cpu && streq(event->name, "cpu-clock");
+	struct buffer name = {};
+
+	if (!isalpha((u8)event->name[0]))
+		buffer_add_char(&name, '_');
+	for (const char *at = is_cpu ? "cpu" : event->name; *at; at++)
+		buffer_add_char(&name, (char)(isalnum((u8)*at) ? *at : '_'));
+	while (pool_find(taken, name.data, name.length))
+		buffer_printf(&name, "_%u", event->index + 1);
+	pool_add(taken, name.data, name.length);
+
+	u32 id = string(encoder, buffer_text(&name));
+
+	free(name.data);
+	return id;
+}
+
+static void add_type(struct encoder *encoder, u64 field, u32 name, enum unit unit)
+{
+	add_number(&encoder->message, TYPE_NAME, name);
+	add_number(&encoder->message, TYPE_UNIT,
+		   string(encoder, unit == UNIT_NS ? "nanoseconds" : unit_names[unit]));
+	add_nested(encoder->out, field, &encoder->message);
+}
+
+/* Values are weighted already, so a reader that multiplies them by the period must get 1. */
+static void add_main_type(struct encoder *encoder, u32 name, enum unit unit)
+{
+	add_number(encoder->out, PROFILE_DEFAULT_TYPE, name);
+	add_type(encoder, PROFILE_PERIOD_TYPE, name, unit);
+	add_number(encoder->out, PROFILE_PERIOD, 1);
+}
+
 static void add_types(struct encoder *encoder)
 {
-	bool is_first = true;
+	struct pool taken = {};
 
 	array_for_each(event, &encoder->profile->events) {
 		if (!event->label)
 			continue;
 
+		u32 name = type_name(encoder, event->label, &taken);
 		AUTO_FREE char *loss = xasprintf("%lu samples of %s were lost",
 						 event->lost[SIDE_MAIN], event->label->name);
 
-		add_number(&encoder->message, TYPE_NAME, string(encoder, event->label->name));
-		add_number(&encoder->message, TYPE_UNIT,
-			   string(encoder, event->label->is_time ? "nanoseconds" : "count"));
-		add_nested(encoder->out, PROFILE_SAMPLE_TYPE, &encoder->message);
-		if (is_first)
-			add_number(encoder->out, PROFILE_DEFAULT_TYPE,
-				   string(encoder, event->label->name));
+		add_type(encoder, PROFILE_SAMPLE_TYPE, name, unit_of(event->label));
+		if (taken.all.count == 1)
+			add_main_type(encoder, name, unit_of(event->label));
 		if (event->lost[SIDE_MAIN])
 			add_number(encoder->out, PROFILE_COMMENT, string(encoder, loss));
-		is_first = false;
 	}
+	/* Even an empty profile needs a type. */
+	if (!taken.all.count) {
+		add_type(encoder, PROFILE_SAMPLE_TYPE, string(encoder, "samples"), UNIT_COUNT);
+		add_main_type(encoder, string(encoder, "samples"), UNIT_COUNT);
+	}
+	pool_clear(&taken);
 }
 
+/* An empty text would be read as the number 0. */
 static void add_label(struct encoder *encoder, const char *key, u32 text)
 {
+	if (!text)
+		return;
 	add_number(&encoder->inner, LABEL_KEY, string(encoder, key));
 	add_number(&encoder->inner, LABEL_TEXT, text);
 	add_nested(&encoder->message, SAMPLE_LABEL, &encoder->inner);
 }
 
 /* Ids are text, since tools filter and group by text labels and add numeric ones up. */
-static void add_thread_labels(struct encoder *encoder, const struct label *thread)
+static void add_id_label(struct encoder *encoder, const char *key, u32 id)
 {
-	AUTO_FREE char *pid = xasprintf("%u", thread->pid);
-	AUTO_FREE char *tid = xasprintf("%u", thread->tid);
+	AUTO_FREE char *text = xasprintf("%u", id);
 
-	add_label(encoder, "pid", string(encoder, pid));
-	add_label(encoder, "tid", string(encoder, tid));
-	add_label(encoder, "thread", thread->comm);
+	if (id)
+		add_label(encoder, key, string(encoder, text));
 }
 
-static void add_stack(struct encoder *encoder, const struct tree_node *leaf)
+static void add_tags(struct encoder *encoder, const struct pool_item *set)
 {
-	const struct tree_node *nodes = encoder->profile->tree.nodes.items, *at = leaf;
+	const struct tag *tags = (const struct tag *)set->bytes;
+	u32 pid = 0, tid = 0;
 
-	/* Above the frames come the thread and the event. */
-	for (; nodes[at->parent].parent != TREE_ROOT; at = &nodes[at->parent])
-		add_varint(&encoder->inner, at->label + 1);
+	for (const struct tag *tag = tags; tag < tags + set->size / sizeof(*tags); tag++) {
+		const struct label *label = label_get(&encoder->profile->labels, tag->label);
+
+		add_label(encoder, key_names[tag->key],
+			  tag->key == KEY_THREAD ? label->comm : label->name);
+		pid = pid ?: label->pid;
+		tid = tid ?: label->tid;
+	}
+	add_id_label(encoder, "pid", pid);
+	add_id_label(encoder, "tid", tid);
+}
+
+static void add_stack(struct encoder *encoder, const struct tree_node *tagged)
+{
+	const struct tree_node *nodes = encoder->profile->tree.nodes.items;
+	u32 at = tagged->parent;
+
+	/* Above the frames comes the event. */
+	for (; nodes[at].parent != TREE_ROOT; at = nodes[at].parent)
+		add_varint(&encoder->inner,
+			   pool_add(&encoder->locations, &nodes[at].label, sizeof(u32)) + 1);
 	add_nested(&encoder->message, SAMPLE_LOCATIONS, &encoder->inner);
 	array_for_each(event, &encoder->profile->events) {
 		if (event->label)
 			add_varint(&encoder->inner,
-				   event->node == at->parent ? leaf->self[SIDE_MAIN] : 0);
+				   event->node == at ? tagged->self[SIDE_MAIN] : 0);
 	}
 	add_nested(&encoder->message, SAMPLE_VALUES, &encoder->inner);
-	add_thread_labels(encoder, label_get(&encoder->profile->labels, at->label));
+	add_tags(encoder, encoder->tag_sets->all.items[tagged->label & ~IS_TAG_SET]);
 	add_nested(encoder->out, PROFILE_SAMPLE, &encoder->message);
 }
 
@@ -198,16 +298,20 @@ static void add_mappings_and_functions(struct encoder *encoder)
 static void finish(struct format_context *context)
 {
 	struct profile *profile = &context->profile;
-	struct encoder encoder = { profile, context->out };
+	struct pprof_state *state = context->state;
+	struct encoder encoder = { .profile = profile,
+				   .tag_sets = &state->tag_sets,
+				   .out = context->out };
 
 	add_types(&encoder);
 	array_for_each(node, &profile->tree.nodes) {
-		if (node->samples)
+		if (node->label & IS_TAG_SET)
 			add_stack(&encoder, node);
 	}
-	for (u32 id = 0; id < profile->labels.all.all.count; id++) {
-		if (label_get(&profile->labels, id)->kind != LABEL_GROUP)
-			add_location(&encoder, id, label_get(&profile->labels, id));
+	for (u32 id = 0; id < encoder.locations.all.count; id++) {
+		const u32 *label = pool_get(&encoder.locations, id);
+
+		add_location(&encoder, id, label_get(&profile->labels, *label));
 	}
 	add_mappings_and_functions(&encoder);
 	/* Strings must be UTF-8, and pprof prints them on terminals. */
@@ -216,17 +320,25 @@ static void finish(struct format_context *context)
 				   ESCAPE_TERMINAL);
 		add_nested(encoder.out, PROFILE_STRING, &encoder.message);
 	}
-	add_number(encoder.out, PROFILE_TIME, profile->first_time);
-	add_number(encoder.out, PROFILE_DURATION, profile->durations[SIDE_MAIN]);
+	add_number(encoder.out, PROFILE_TIME, profile->start_time);
+	add_number(encoder.out, PROFILE_DURATION, profile->end_time - profile->start_time);
 	pool_clear(&encoder.mappings);
 	pool_clear(&encoder.functions);
+	pool_clear(&encoder.locations);
 	free(encoder.message.data);
 	free(encoder.inner.data);
+}
+
+static void deinit(void *state)
+{
+	pool_clear(&((struct pprof_state *)state)->tag_sets);
 }
 
 const struct format pprof_format = { .name = "pprof",
 				     .extensions = "|pprof|pb|prof|",
 				     .needs_stacks = true,
 				     .is_compressed = true,
+				     .state_size = sizeof(struct pprof_state),
 				     .sample = add_sample,
-				     .finish = finish };
+				     .finish = finish,
+				     .deinit = deinit };

@@ -24,7 +24,7 @@ struct section {
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
-	profile_add_stack(&context->profile, sample, KEY_SYM);
+	profile_add_stack(&context->profile, sample);
 }
 
 static void add_xml(struct buffer *out, const char *text, size_t length)
@@ -55,12 +55,18 @@ static u32 measure_depths(const struct section *section)
 	return deepest;
 }
 
+static double amount_of(const struct section *section, const struct tree_node *node, enum side side)
+{
+	double scale = profile_base_scale(&section->context->profile, section->event);
+
+	return (double)node->total[side] * (side == SIDE_BASE ? scale : 1);
+}
+
 /* From -1, for all gone, to 1, for all new. */
 static double change_of(const struct section *section, const struct tree_node *node)
 {
-	double before = (double)node->total[SIDE_BASE] *
-			profile_base_scale(&section->context->profile),
-	       after = (double)node->total[SIDE_MAIN];
+	double before = amount_of(section, node, SIDE_BASE),
+	       after = amount_of(section, node, SIDE_MAIN);
 
 	return (after - before) / MAX(MAX(before, after), 1);
 }
@@ -87,6 +93,20 @@ static void add_colour(const struct section *section, const struct tree_node *no
 			      66 + (variety >> 8) % 10);
 }
 
+static void add_comparison(const struct section *section, const struct tree_node *node)
+{
+	struct buffer *out = section->context->out;
+	double before = amount_of(section, node, SIDE_BASE),
+	       after = amount_of(section, node, SIDE_MAIN);
+
+	buffer_add_text(out, "; ");
+	text_add_change(out, before, after);
+	buffer_add_text(out, ", from ");
+	text_add_amount(out, before, section->event->label->is_time);
+	buffer_add_text(out, " to ");
+	text_add_amount(out, after, section->event->label->is_time);
+}
+
 static void add_tooltip(const struct section *section, const struct tree_node *node,
 			const char *name, double share)
 {
@@ -95,16 +115,11 @@ static void add_tooltip(const struct section *section, const struct tree_node *n
 	buffer_add_text(out, "<title>");
 	add_xml(out, name, strlen(name));
 	buffer_add_text(out, " (");
-	text_add_amount(out, (double)node->total[section->side], section->event->label->is_time);
+	text_add_amount(out, amount_of(section, node, section->side),
+			section->event->label->is_time);
 	buffer_printf(out, ", %.2f%%", 100 * share);
-	if (section->context->options.is_diff && node->total[SIDE_BASE])
-		buffer_printf(out, "; %+.1f%% a second",
-			      100 * ((double)node->total[SIDE_MAIN] /
-					     ((double)node->total[SIDE_BASE] *
-					      profile_base_scale(&section->context->profile)) -
-				     1));
-	else if (section->context->options.is_diff)
-		buffer_add_text(out, "; new");
+	if (section->context->options.is_diff)
+		add_comparison(section, node);
 	buffer_add_text(out, ")</title>");
 }
 
@@ -140,10 +155,13 @@ static void add_heading(const struct section *section)
 
 	buffer_printf(out, "<text class=\"heading\" x=\"%.0f\" y=\"%d\">", MARGIN,
 		      section->top + SECTION_HEADER - 10);
-	text_add_event_total(out, section->event, section->side, ESCAPE_XML);
 	if (section->context->options.is_diff)
-		buffer_printf(out, " (%s; red has grown and blue has shrunk)",
-			      section->side == SIDE_BASE ? "the base" : "the new run");
+		buffer_add_text(out, section->side == SIDE_BASE ? "The base. " : "The new run. ");
+	text_add_event_total(out, section->event, ESCAPE_XML);
+	if (section->context->options.is_diff) {
+		text_add_base_total(out, &section->context->profile, section->event);
+		buffer_add_text(out, ". Red has grown and blue has shrunk.");
+	}
 	buffer_add_text(out, "</text>\n");
 }
 

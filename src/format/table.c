@@ -10,7 +10,7 @@
 
 /* A row is a node of the profile's tree: the end of the path event, first key, second key... */
 struct table_state {
-	struct table accesses; /* by row */
+	struct accesses accesses;
 	struct table events_with_hardware;
 	bool has_totals;
 	u32 stamp;
@@ -88,11 +88,8 @@ static void add_sample(struct format_context *context, const struct sample *samp
 		add_next_run(profile, event, sample);
 	if (columns.hardware)
 		table_put(&state->events_with_hardware, event, state);
-	if (columns.sharing || columns.hardware) {
-		if (!table_get(&state->accesses, row))
-			table_put(&state->accesses, row, xcalloc(1, sizeof(struct accesses)));
-		accesses_add(table_get(&state->accesses, row), &profile->labels, sample, columns);
-	}
+	if (columns.sharing || columns.hardware)
+		accesses_add(&state->accesses, row, &profile->labels, sample, columns);
 }
 
 static bool is_next_run_root(const struct profile *profile, u32 node)
@@ -108,17 +105,24 @@ static int highest_first(const void *left, const void *right)
 	return COMPARE(b->rank, a->rank) ?: COMPARE(a->node, b->node);
 }
 
-static double rank_of(const struct format_context *context, const struct tree_node *node)
+static double base_amount(const struct format_context *context, const struct profile_event *event,
+			  const struct tree_node *node)
+{
+	return (double)node->self[SIDE_BASE] * profile_base_scale(&context->profile, event);
+}
+
+static double rank_of(const struct format_context *context, const struct profile_event *event,
+		      const struct tree_node *node)
 {
 	if (context->options.is_diff)
-		return fabs((double)node->self[SIDE_MAIN] -
-			    (double)node->self[SIDE_BASE] * profile_base_scale(&context->profile));
+		return fabs((double)node->self[SIDE_MAIN] - base_amount(context, event, node));
 	/* Rows with no weight of their own go by their total, and later runs by their number. */
 	return (double)node->self[SIDE_MAIN] ?:
 		       1 - 1 / (2 + (double)(node->total[SIDE_MAIN] + node->samples));
 }
 
-static struct rows rows_below(const struct format_context *context, u32 top)
+static struct rows rows_below(const struct format_context *context,
+			      const struct profile_event *event, u32 top)
 {
 	const struct tree *tree = &context->profile.tree;
 	struct rows rows = {};
@@ -126,8 +130,8 @@ static struct rows rows_below(const struct format_context *context, u32 top)
 	for (u32 at = tree_next(tree, top, top, true); at;
 	     at = tree_next(tree, top, at, !is_next_run_root(&context->profile, at))) {
 		if (!tree->nodes.items[at].first_child)
-			array_push(&rows.all,
-				   (struct row){ at, rank_of(context, &tree->nodes.items[at]) });
+			array_push(&rows.all, (struct row){ at, rank_of(context, event,
+									&tree->nodes.items[at]) });
 	}
 	array_sort(&rows.all, highest_first);
 	return rows;
@@ -166,7 +170,9 @@ static void add_amount(struct grid *grid, double amount, const struct profile_ev
 
 static void add_number_headings(struct grid *grid, const struct format_context *context)
 {
-	static const char *const compared[] = { "CHANGE", "RELATIVE", "BASE", "NEW" };
+	static const char *const compared[] = {
+		"CHANGE", "RELATIVE", "BASE", "NEW", "BASE%", "NEW%"
+	};
 
 	for (size_t i = 0; context->options.is_diff && i < ARRAY_SIZE(compared); i++)
 		grid_add_cell(grid, compared[i]);
@@ -183,15 +189,15 @@ static void add_number_headings(struct grid *grid, const struct format_context *
 static void add_comparison(struct grid *grid, const struct format_context *context,
 			   const struct profile_event *event, const struct tree_node *node)
 {
-	double before = (double)node->self[SIDE_BASE] * profile_base_scale(&context->profile),
-	       after = (double)node->self[SIDE_MAIN];
+	double before = base_amount(context, event, node), after = (double)node->self[SIDE_MAIN];
 
 	add_amount(grid, fabs(after - before), event, after < before ? "-" : "+");
-	if (before && after)
-		buffer_printf(&grid->text, "%+.1f%%", 100 * (after / before - 1));
-	grid_add_cell(grid, !before ? "new" : !after ? "gone" : "");
+	text_add_change(&grid->text, before, after);
+	grid_end_cell(grid);
 	add_amount(grid, before, event, "");
 	add_amount(grid, after, event, "");
+	add_share(grid, node->self[SIDE_BASE], event->weight[SIDE_BASE]);
+	add_share(grid, node->self[SIDE_MAIN], event->weight[SIDE_MAIN]);
 }
 
 static void add_numbers(struct grid *grid, const struct format_context *context,
@@ -217,7 +223,7 @@ static void print_rows(struct format_context *context, const struct profile_even
 	const struct profile *profile = &context->profile;
 	struct access_columns columns = { grouping_has(&profile->by, KEY_CACHELINE, KEY_CACHELINE),
 					  table_get(&state->events_with_hardware, event->node) };
-	struct rows rows = rows_below(context, event->node);
+	struct rows rows = rows_below(context, event, event->node);
 	size_t shown = shown_count(context, &rows);
 	struct grid grid = {};
 
@@ -229,8 +235,7 @@ static void print_rows(struct format_context *context, const struct profile_even
 		(context->options.is_diff ? add_comparison : add_numbers)(
 			&grid, context, event, &profile->tree.nodes.items[row->node]);
 		add_key_cells(&grid, profile, row->node, profile->by.count);
-		accesses_add_cells(&grid, table_get(&state->accesses, row->node), &profile->labels,
-				   columns);
+		accesses_add_cells(&grid, &state->accesses, row->node, &profile->labels, columns);
 	}
 	grid_print(&grid, context->out);
 	if (shown == TERMINAL_ROWS && shown < rows.all.count)
@@ -239,11 +244,12 @@ static void print_rows(struct format_context *context, const struct profile_even
 	free(rows.all.items);
 }
 
-static void print_next_runs(struct format_context *context, u32 top)
+static void print_next_runs(struct format_context *context, const struct profile_event *event,
+			    u32 top)
 {
 	const struct profile *profile = &context->profile;
 	const struct tree_node *nodes = profile->tree.nodes.items;
-	struct rows rows = rows_below(context, top);
+	struct rows rows = rows_below(context, event, top);
 	struct grid grid = { .number_columns = 2 };
 
 	buffer_add_text(
@@ -270,17 +276,12 @@ static void print_next_runs(struct format_context *context, u32 top)
 
 static void print_heading(struct format_context *context, const struct profile_event *event)
 {
-	const u64 *durations = context->profile.durations;
 	struct buffer *out = context->out;
 
 	buffer_add_text(out, out->length ? "\n" : "");
-	text_add_event_total(out, event, SIDE_MAIN, ESCAPE_TERMINAL);
-	if (event->lost[SIDE_BASE])
-		buffer_printf(out, "; the base lost %lu", event->lost[SIDE_BASE]);
+	text_add_event_total(out, event, ESCAPE_TERMINAL);
 	if (context->options.is_diff)
-		buffer_printf(out, "; the base is scaled from %.2f s to this run's %.2f s",
-			      (double)durations[SIDE_BASE] / NS_PER_SEC,
-			      (double)durations[SIDE_MAIN] / NS_PER_SEC);
+		text_add_base_total(out, &context->profile, event);
 	buffer_add_char(out, '\n');
 }
 
@@ -298,7 +299,7 @@ static void finish(struct format_context *context)
 		for (u32 child = profile->tree.nodes.items[event->node].first_child; child;
 		     child = profile->tree.nodes.items[child].sibling) {
 			if (is_next_run_root(profile, child) && !context->options.is_diff)
-				print_next_runs(context, child);
+				print_next_runs(context, event, child);
 		}
 	}
 }
@@ -307,7 +308,7 @@ static void deinit(void *pointer)
 {
 	struct table_state *state = pointer;
 
-	table_clear(&state->accesses, accesses_destroy);
+	accesses_deinit(&state->accesses);
 	table_clear(&state->events_with_hardware, NULL);
 }
 

@@ -47,16 +47,44 @@ void text_add_amount(struct buffer *out, double amount, bool is_time)
 		buffer_printf(out, "%.3f s", amount / NS_PER_SEC);
 }
 
-void text_add_event_total(struct buffer *out, const struct profile_event *event, enum side side,
+static void add_total(struct buffer *out, const struct profile_event *event, enum side side)
+{
+	text_add_amount(out, (double)event->weight[side], event->label->is_time);
+	buffer_printf(out, " in %lu sample%s", event->samples[side],
+		      event->samples[side] == 1 ? "" : "s");
+}
+
+void text_add_event_total(struct buffer *out, const struct profile_event *event,
 			  enum escape_style style)
 {
 	buffer_add_escaped(out, event->label->name, strlen(event->label->name), style);
 	buffer_add_text(out, ": ");
-	text_add_amount(out, (double)event->weight[side], event->label->is_time);
-	buffer_printf(out, " in %lu sample%s", event->samples[side],
-		      event->samples[side] == 1 ? "" : "s");
-	if (event->lost[side])
-		buffer_printf(out, "; %lu more were lost", event->lost[side]);
+	add_total(out, event, SIDE_MAIN);
+	if (event->lost[SIDE_MAIN])
+		buffer_printf(out, "; %lu more were lost", event->lost[SIDE_MAIN]);
+}
+
+void text_add_base_total(struct buffer *out, const struct profile *profile,
+			 const struct profile_event *event)
+{
+	double scale = profile_base_scale(profile, event);
+
+	buffer_add_text(out, "; the base has ");
+	add_total(out, event, SIDE_BASE);
+	if (event->lost[SIDE_BASE])
+		buffer_printf(out, " and lost %lu", event->lost[SIDE_BASE]);
+	if (scale != 1)
+		buffer_printf(out, ", and is scaled by %.4g", scale);
+}
+
+void text_add_change(struct buffer *out, double before, double after)
+{
+	if (!before && after)
+		buffer_add_text(out, "new");
+	else if (before && !after)
+		buffer_add_text(out, "gone");
+	else
+		buffer_printf(out, "%+.1f%%", before ? 100 * (after / before - 1) : 0);
 }
 
 static void add_address(struct buffer *out, u64 address)
@@ -125,7 +153,7 @@ static void add_value(struct buffer *out, const struct field *field)
 	}
 }
 
-void text_add_fields(struct buffer *out, const struct sample *sample)
+static void add_fields(struct buffer *out, const struct sample *sample)
 {
 	for (const struct field *field = sample->fields;
 	     field && field < sample->fields + sample->field_count; field++) {
@@ -173,7 +201,7 @@ static void add_details(struct buffer *out, const struct sample *sample)
 		buffer_printf(out, " latency=%u", sample->memory.latency);
 	add_pair(out, " tlb=", sample->memory.tlb);
 	add_pair(out, " snoop=", sample->memory.snoop);
-	text_add_fields(out, sample);
+	add_fields(out, sample);
 	add_pair(out, " cgroup=", sample->cgroup);
 }
 

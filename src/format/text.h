@@ -6,11 +6,17 @@
 
 void text_add(struct buffer *out, const char *untrusted);
 void text_add_padded(struct buffer *out, const char *untrusted, size_t columns);
-void text_add_fields(struct buffer *out, const struct sample *sample);
 
 /* "cpu-clock: 1.5 s in 150 samples; 3 more were lost" */
-void text_add_event_total(struct buffer *out, const struct profile_event *event, enum side side,
+void text_add_event_total(struct buffer *out, const struct profile_event *event,
 			  enum escape_style style);
+
+/* "+12.5%", "new" or "gone" */
+void text_add_change(struct buffer *out, double before, double after);
+
+/* "; the base has 1.2 s in 120 samples", with its losses and any scale */
+void text_add_base_total(struct buffer *out, const struct profile *profile,
+			 const struct profile_event *event);
 
 /* A time with its unit, or a count with commas. */
 void text_add_amount(struct buffer *out, double amount, bool is_time);

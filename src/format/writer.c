@@ -21,6 +21,8 @@ static void write_sample(struct sink *sink, const struct sample *sample)
 {
 	struct writer *writer = (struct writer *)sink;
 
+	if (!writer->format->is_verbatim)
+		sample = blame_own_leaf(sample, &writer->blamed);
 	writer->format->sample(&writer->context, sample);
 	if (writer->format->finish)
 		return;
@@ -50,6 +52,7 @@ int writer_open(struct writer *writer, const struct writer_options *options)
 					 .out = &writer->output.buffer,
 					 .state = xcalloc(1, format->state_size) };
 	profile_init(&writer->context.profile, &options->by);
+	writer->context.profile.scale = options->scale;
 	return output_open(&writer->output,
 			   &(struct output_options){ .path = options->path,
 						     .is_compressed = format->is_compressed,
@@ -65,7 +68,12 @@ int writer_start(struct writer *writer)
 void writer_choose_side(struct writer *writer, enum side side)
 {
 	writer->context.profile.side = side;
-	writer->context.profile.latest_time = 0;
+}
+
+void writer_set_span(struct writer *writer, u64 start_time, u64 duration)
+{
+	writer->context.profile.start_time = start_time;
+	writer->context.profile.end_time = start_time + duration;
 }
 
 int writer_finish(struct writer *writer)
@@ -92,6 +100,7 @@ void writer_deinit(struct writer *writer)
 		writer->format->deinit(writer->context.state);
 	profile_deinit(&writer->context.profile);
 	free(writer->context.state);
+	free(writer->blamed.stack.items);
 	free(writer->buffered.items);
 	free(writer->unwritten.items);
 }

@@ -3,6 +3,7 @@
 
 #include "base/output.h"
 #include "format/format.h"
+#include "model/blame.h"
 
 /* A sample that is in the output's buffer, so that it can be counted if the write fails. */
 struct buffered_sample {
@@ -14,6 +15,7 @@ struct writer {
 	const struct format *format;
 	struct format_context context;
 	struct output output;
+	struct blamed_sample blamed;
 	ARRAY(struct buffered_sample) buffered;
 	ARRAY(u64) unwritten; /* samples, by event index */
 };
@@ -23,6 +25,7 @@ struct writer_options {
 	const struct format *format;
 	struct grouping by;
 	bool is_diff;
+	struct base_scale scale;
 	bool appears_whole; /* even if the format streams */
 };
 
@@ -36,6 +39,9 @@ void writer_flush(struct writer *writer);
 
 /* Says which side of a comparison the samples that follow are on. */
 void writer_choose_side(struct writer *writer, enum side side);
+
+/* After the last sample of a live run, which knows better than its samples how long it was. */
+void writer_set_span(struct writer *writer, u64 start_time, u64 duration);
 
 /* Writes whatever the format has held back, and closes the output. */
 int writer_finish(struct writer *writer);

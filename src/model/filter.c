@@ -59,6 +59,7 @@ static void filter_sample(struct sink *sink, const struct sample *sample)
 	    !matches(sample->event->name, &options->events))
 		return;
 	filter->passed++;
+	grouping_drop_keys_of(&filter->missing, sample);
 	filter->next->sample(filter->next, sample);
 	sink->is_closed = filter->next->is_closed;
 }
@@ -75,7 +76,18 @@ static void filter_loss(struct sink *sink, const struct loss *loss)
 	filter->next->loss(filter->next, loss);
 }
 
+bool filter_range_is_empty(const struct filter_options *options)
+{
+	bool is_comparable =
+		(options->from < EARLIEST_UNIX_TIME) == (options->to < EARLIEST_UNIX_TIME);
+
+	return options->to && is_comparable && options->to <= options->from;
+}
+
 void filter_init(struct filter *filter, const struct filter_options *options, struct sink *next)
 {
-	*filter = (struct filter){ { filter_sample, filter_loss }, next, options };
+	*filter = (struct filter){ .sink = { filter_sample, filter_loss },
+				   .next = next,
+				   .options = options,
+				   .missing = options->by };
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "model/sample.h"
+#include "model/grouping.h"
 
 struct patterns {
 	ARRAY(const char *) all;
@@ -14,6 +14,7 @@ struct filter_options {
 	struct patterns comms, events;
 	/* From the first sample, or in Unix time if later than 2001. `to` is 0 for no limit. */
 	u64 from, to;
+	struct grouping by; /* the keys to look out for */
 };
 
 struct filter {
@@ -22,6 +23,9 @@ struct filter {
 	const struct filter_options *options;
 	u64 first_time;
 	u64 seen, passed, lost;
+	struct grouping missing; /* those of the keys that no sample that passed has had */
 };
+
+bool filter_range_is_empty(const struct filter_options *options);
 
 void filter_init(struct filter *filter, const struct filter_options *options, struct sink *next);

@@ -37,6 +37,44 @@ int grouping_parse(struct grouping *grouping, const char *list)
 	return 0;
 }
 
+static bool has_line(const struct sample *sample)
+{
+	for (u32 i = 0; i < sample->depth; i++) {
+		if (sample->stack[i].place->file)
+			return true;
+	}
+	return sample->leaf.place->file;
+}
+
+static bool has_key(const struct sample *sample, enum key key)
+{
+	switch (key) {
+	case KEY_PROCESS:
+		return sample->pid;
+	case KEY_THREAD:
+		return sample->tid;
+	case KEY_CGROUP:
+		return sample->has_cgroup;
+	case KEY_LINE:
+		return has_line(sample);
+	case KEY_REGION ... KEY_NODE:
+		return sample->has_datum;
+	default:
+		return true;
+	}
+}
+
+void grouping_drop_keys_of(struct grouping *grouping, const struct sample *sample)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < grouping->count; i++) {
+		if (!has_key(sample, grouping->keys[i]))
+			grouping->keys[kept++] = grouping->keys[i];
+	}
+	grouping->count = kept;
+}
+
 bool grouping_has(const struct grouping *grouping, enum key first, enum key last)
 {
 	for (size_t i = 0; i < grouping->count; i++) {

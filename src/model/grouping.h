@@ -1,7 +1,7 @@
 /* The keys of --by. */
 #pragma once
 
-#include "base/util.h"
+#include "model/sample.h"
 
 enum key {
 	KEY_PROCESS,
@@ -30,6 +30,9 @@ struct grouping {
 
 /* Appends the keys of a list such as "thread,sym". */
 int grouping_parse(struct grouping *grouping, const char *list);
+
+/* Removes the keys that were recorded for this sample, even if as unknown. */
+void grouping_drop_keys_of(struct grouping *grouping, const struct sample *sample);
 
 /* Whether it has any key from `first` to `last`. */
 bool grouping_has(const struct grouping *grouping, enum key first, enum key last);

@@ -1,8 +1,5 @@
 #include "model/profile.h"
 
-/* A longer silence is taken for the join between two recordings. */
-#define MAX_GAP_NS (10 * NS_PER_SEC)
-
 void profile_init(struct profile *profile, const struct grouping *by)
 {
 	*profile = (struct profile){ .by = *by };
@@ -32,16 +29,23 @@ static struct profile_event *event_of(struct profile *profile, const struct even
 	return event;
 }
 
+static void extend_span(struct profile *profile, const struct sample *sample)
+{
+	u64 start = sample_start(sample);
+
+	if (start && (!profile->start_time || start < profile->start_time))
+		profile->start_time = start;
+	profile->end_time = MAX(profile->end_time, sample->time);
+}
+
 u32 profile_count(struct profile *profile, const struct sample *sample)
 {
 	struct profile_event *event = event_of(profile, sample->event);
-	u64 gap = sample->time - profile->latest_time;
 
 	event->samples[profile->side]++;
 	event->weight[profile->side] += sample->period;
-	profile->durations[profile->side] += gap < MAX_GAP_NS ? gap : 0;
-	profile->latest_time = sample->time;
-	profile->first_time = MIN(profile->first_time - 1, sample->time - 1) + 1;
+	event->is_memory |= sample->memory.source != MEMORY_SOURCE_NONE;
+	extend_span(profile, sample);
 	return event->node;
 }
 
@@ -60,11 +64,9 @@ u32 profile_group(struct profile *profile, u32 node, const struct sample *sample
 	return node;
 }
 
-u32 profile_add_stack(struct profile *profile, const struct sample *sample, enum key key)
+u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample, enum key key)
 {
 	struct tree *tree = &profile->tree;
-	u32 node = profile_group(profile, profile_count(profile, sample), sample, &sample->leaf,
-				 &sample->datum);
 	const struct frame *leaf = sample->depth ? sample->stack : &sample->leaf;
 
 	if (sample->stack_end == STACK_TRUNCATED || sample->stack_end == STACK_BROKEN)
@@ -75,9 +77,18 @@ u32 profile_add_stack(struct profile *profile, const struct sample *sample, enum
 							"[truncated stack]"));
 	for (size_t i = MAX(sample->depth, 1); i--;)
 		node = tree_child(tree, node, label_of_frame(&profile->labels, key, &leaf[i]));
-	tree->nodes.items[node].self[profile->side] += sample->period;
-	tree->nodes.items[node].samples++;
 	return node;
+}
+
+u32 profile_add_stack(struct profile *profile, const struct sample *sample)
+{
+	u32 group = profile_group(profile, profile_count(profile, sample), sample, &sample->leaf,
+				  &sample->datum);
+	u32 leaf = profile_descend(profile, group, sample, KEY_SYM);
+
+	profile->tree.nodes.items[leaf].self[profile->side] += sample->period;
+	profile->tree.nodes.items[leaf].samples++;
+	return leaf;
 }
 
 static int compare_names(const void *left, const void *right, void *context)
@@ -96,11 +107,11 @@ void profile_finish_stacks(struct profile *profile)
 	tree_order(&profile->tree, compare_names, profile);
 }
 
-double profile_base_scale(const struct profile *profile)
+double profile_base_scale(const struct profile *profile, const struct profile_event *event)
 {
-	const u64 *durations = profile->durations;
+	const u64 *weight = event->weight;
 
-	return durations[SIDE_MAIN] && durations[SIDE_BASE] ?
-		       (double)durations[SIDE_MAIN] / (double)durations[SIDE_BASE] :
-		       1;
+	if (profile->scale.to_total && weight[SIDE_MAIN] && weight[SIDE_BASE])
+		return (double)weight[SIDE_MAIN] / (double)weight[SIDE_BASE];
+	return profile->scale.factor ?: 1;
 }

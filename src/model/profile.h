@@ -8,6 +8,13 @@ struct profile_event {
 	const struct event_label *label; /* NULL until the event has a sample or a loss */
 	u32 node;
 	u64 samples[SIDE_COUNT], weight[SIDE_COUNT], lost[SIDE_COUNT];
+	bool is_memory; /* its samples are loads or stores */
+};
+
+/* What a comparison multiplies the base's weights by. Zeroed, they stay as recorded. */
+struct base_scale {
+	bool to_total; /* so that each event's total is the main one's */
+	double factor;
 };
 
 struct profile {
@@ -17,8 +24,8 @@ struct profile {
 	struct grouping by;
 	enum side side; /* that samples are added to */
 
-	u64 first_time, latest_time;
-	u64 durations[SIDE_COUNT];
+	struct base_scale scale;
+	u64 start_time, end_time; /* of the run, or else of its samples; 0 if unknown */
 };
 
 void profile_init(struct profile *profile, const struct grouping *by);
@@ -32,16 +39,14 @@ void profile_count_loss(struct profile *profile, const struct loss *loss);
 u32 profile_group(struct profile *profile, u32 node, const struct sample *sample,
 		  const struct frame *frame, const struct datum *datum);
 
-/*
- * Adds the sample under its event, its groups and its stack. `key` is KEY_SYM or KEY_LOCATION.
- * Returns the leaf.
- */
-u32 profile_add_stack(struct profile *profile, const struct sample *sample, enum key key);
+/* Follows the sample's stack down from `node`. `key` is KEY_SYM or KEY_LOCATION. */
+u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample, enum key key);
+
+/* Adds the sample under its event, its groups and its functions. Returns the leaf. */
+u32 profile_add_stack(struct profile *profile, const struct sample *sample);
 
 /* Sums the tree, and orders each node's children by name. */
 void profile_finish_stacks(struct profile *profile);
 
-/*
- * What to multiply the base's weights by, so that they are those of a run as long as the main one.
- */
-double profile_base_scale(const struct profile *profile);
+/* What to multiply the event's weights in the base by. */
+double profile_base_scale(const struct profile *profile, const struct profile_event *event);

@@ -93,6 +93,8 @@ struct event_label {
 	u32 index;    /* counts from 0, with no gaps */
 	bool is_time; /* periods are nanoseconds */
 	bool is_off_cpu;
+	bool is_bytes;
+	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
 /* Valid only during the call that receives it. */
@@ -134,6 +136,12 @@ struct sink {
 extern const char *const stack_end_names[STACK_BROKEN + 1];
 extern const char *const memory_op_names[MEMORY_OP_STORE + 1];
 extern const char *const memory_source_names[MEMORY_SOURCE_TIMER + 1];
+
+/* A stretch off the CPU is stamped at its end. */
+static inline u64 sample_start(const struct sample *sample)
+{
+	return sample->time - (sample->event->is_off_cpu ? MIN(sample->period, sample->time) : 0);
+}
 
 static inline bool is_kernel_address(u64 address)
 {

@@ -8,6 +8,7 @@ _tgprof_choices() {
 	--format) echo json text perf table folded svg html pprof ;;
 	--by) echo process thread comm cgroup sym dso line region page cacheline data node ;;
 	--mem-source) echo auto hardware timer ;;
+	--scale) echo total ;;
 	--unwind) echo dwarf fp ;;
 	*) return 1 ;;
 	esac
@@ -15,16 +16,16 @@ _tgprof_choices() {
 
 _tgprof_options() {
 	local live="--pid --tid --children --cgroup --all --event --duration --buffer --verbose"
-	local sampling="$live --freq --period --mem-source --ldlat --min-block --stacks --lines
-		--unwind --stack-size --stack-depth"
+	local sampling="$live --freq --period --mem-source --ldlat --min-block --lines"
+	local stacks="--stacks --unwind --stack-size --stack-depth"
 	local writing="--output --format --by"
 
 	case $1 in
 	stat) echo "$live $writing --interval" ;;
 	top) echo "$sampling" ;;
-	report) echo "$writing --pid --tid --event --comm --from --to --diff" ;;
+	report) echo "$writing --pid --tid --event --comm --from --to --diff --scale" ;;
 	list | doctor) ;;
-	*) echo "$sampling $writing --summary --version" ;;
+	*) echo "$sampling $stacks $writing --summary --version" ;;
 	esac
 	echo --help
 }

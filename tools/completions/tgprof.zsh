@@ -25,14 +25,16 @@ local -a sampling=(
 	$live
 	{-F,--freq}'[samples a second]:hertz:'
 	{-c,--period}'[events for each sample]:count:'
-	{-g,--stacks}'[call stacks]'
 	'--lines[source lines and inlined functions]'
-	'--unwind[how to unwind]:method:(dwarf fp)'
-	'--stack-size[the most stack to copy]:size:'
-	'--stack-depth[the most frames]:count:'
 	'--mem-source[what samples memory]:source:(auto hardware timer)'
 	'--ldlat[the least load latency]:cycles:'
 	'--min-block[the shortest stretch off the CPU]:time:'
+)
+local -a stacks=(
+	{-g,--stacks}'[call stacks]'
+	'--unwind[how to unwind]:method:(dwarf fp)'
+	'--stack-size[the most stack to copy]:size:'
+	'--stack-depth[the most frames]:count:'
 )
 local -a writing=(
 	{-o,--output}'[write to a file]:file:_files'
@@ -51,11 +53,12 @@ if [[ $words[2] != -* ]]; then
 	((CURRENT--))
 fi
 case $command in
-record) _arguments -S $sampling $writing '--summary[the summary as JSON]:file:_files' --help --version ;;
+record) _arguments -S $sampling $stacks $writing '--summary[the summary as JSON]:file:_files' --help --version ;;
 stat) _arguments -S $live $writing {-I,--interval}'[report after each interval]:time:' --help ;;
 top) _arguments -S $sampling --help ;;
 report)
 	_arguments $ids $writing '*--comm[thread names]:name:' '--from[the start]:time:' \
-		'--to[the end]:time:' '--diff[compare with this]:file:_files' --help '*:file:_files'
+		'--to[the end]:time:' '--diff[compare with this]:file:_files' \
+		'--scale[scale the base]:total or a factor:(total)' --help '*:file:_files'
 	;;
 esac

@@ -5,7 +5,7 @@ let threads = [], sums, functions, sortKey = "self";
 function eventChoices() {
   const choices = data.events.map(event => [event]);
   const waiting = data.events.find(event => event.isOffCpu);
-  const running = data.events.find(event => /^(cpu|task).clock/.test(event.name));
+  const running = data.events.find(event => event.isTime && !event.isOffCpu && !event.isMemory);
   return waiting && running ? [...choices, [running, waiting]] : choices;
 }
 

@@ -1,0 +1,112 @@
+#include "cli/applicable.h"
+
+#include "base/log.h"
+
+#define MAX_CLOCK_HZ 100000
+
+typedef bool event_test(const struct event *event, const struct event_options *options);
+
+/* An event that has a rate of its own keeps it, and a rate that is too high is lowered. */
+static bool takes_frequency(const struct event *event, const struct event_options *options)
+{
+	u64 limit = MIN(options->max_frequency ?: MAX_CLOCK_HZ, MAX_CLOCK_HZ);
+
+	return (event->kind == EVENT_CLOCK || event->kind == EVENT_HARDWARE) &&
+	       event->frequency >= MIN(options->frequency, limit) &&
+	       event->frequency <= options->frequency;
+}
+
+static bool takes_period(const struct event *event, const struct event_options *options)
+{
+	return event->kind != EVENT_OFF_CPU && !event->frequency &&
+	       event->period == options->period;
+}
+
+static bool is_off_cpu(const struct event *event, const struct event_options *options UNUSED)
+{
+	return event->kind == EVENT_OFF_CPU;
+}
+
+/* The vendors' names for loads and stores always mean hardware. */
+static bool takes_source(const struct event *event, const struct event_options *options)
+{
+	return event->memory_op && (options->memory_choice != MEMORY_TIMER ||
+				    event->memory_source == MEMORY_SOURCE_TIMER);
+}
+
+static bool takes_latency(const struct event *event, const struct event_options *options UNUSED)
+{
+	return event->memory_op == MEMORY_OP_LOAD && event->memory_source != MEMORY_SOURCE_TIMER &&
+	       !strstr(event->name, "ldlat=");
+}
+
+static bool has_address(const struct event *event, const struct event_options *options UNUSED)
+{
+	return event->has_address;
+}
+
+static const struct need {
+	const char *option;
+	event_test *is_met_by;
+	const char *refusal;
+} needs[] = {
+	{ "freq", takes_frequency,
+	  "-F applies to none of these events: it sets clocks and hardware events that have no rate of their own; for others use -c" },
+	{ "period", takes_period,
+	  "-c applies to none of these events: it does not set off-cpu, an event with a rate of its own, or one that -F sets" },
+	{ "min-block", is_off_cpu, "--min-block applies only to off-cpu: add -e off-cpu" },
+	{ "mem-source", takes_source,
+	  "--mem-source applies only to mem_loads and mem_stores: add -e mem_loads" },
+	{ "ldlat", takes_latency,
+	  "--ldlat applies only to mem_loads on PEBS or IBS, since the timer knows no latency: see 'tgprof list mem_'" },
+};
+
+static bool any_event(const struct event_list *list, event_test *test)
+{
+	array_for_each(event, &list->events) {
+		if (test(event, &list->options))
+			return true;
+	}
+	return false;
+}
+
+static int check_event(const struct event *event, bool counting)
+{
+	if (counting && (event->period || event->frequency))
+		return log_error("'%s' has a rate, but 'tgprof stat' counts every event: remove it",
+				 event->name);
+	if (!counting && streq(event->name, "lost"))
+		return log_error(
+			"an event cannot be named 'lost', which marks a loss in the output");
+	return 0;
+}
+
+static int check(const struct event_list *list, const struct options *options)
+{
+	const struct grouping *by = &options->writer.by;
+
+	for (const struct need *need = needs; need < needs + ARRAY_SIZE(needs); need++) {
+		if (options_has(options, need->option) && !any_event(list, need->is_met_by))
+			return log_error("%s", need->refusal);
+	}
+	for (size_t i = 0; i < by->count; i++) {
+		if (by->keys[i] >= KEY_REGION && !any_event(list, has_address))
+			return log_error(
+				"--by %s needs data addresses, and none of these events has one: use -e mem_loads or -e page-faults",
+				key_names[by->keys[i]]);
+	}
+	array_for_each(event, &list->events) {
+		if (check_event(event, list->options.counting))
+			return -1;
+	}
+	return 0;
+}
+
+int prepare_applicable_run(struct run *run, const struct options *options)
+{
+	int status = run_prepare(run, &options->run);
+
+	if (status)
+		return status;
+	return check(&run->events, options) ? STATUS_BAD_USAGE : STATUS_OK;
+}
