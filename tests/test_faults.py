@@ -73,12 +73,46 @@ def test_a_full_disk_leaves_whole_lines_and_a_true_summary():
 
 @pytest.mark.parametrize("then", [[], ["/bin/sleep", 0.05]], ids=["exits", "execs"])
 def test_the_target_changes_during_attach(start, then):
-    for attempt in range(15):
-        workload = start("spinner", attempt * 0.005, *then)
+    # From a target that is gone at once to one that outlasts any attach.
+    for seconds in [attempt * 0.005 for attempt in range(15)] + [2]:
+        workload = start("spinner", seconds, *then)
         workload.go()
         result = tgprof("-p", workload.pid, "-g", "-F", 999)
         assert result.status == 0 or "no process with id" in result.stderr
         assert not result.of(comm="sleep", sym="hot")
+    assert result.status == 0 and len(result.of(sym="hot")) > 100
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-g", "--", "true"],
+        ["-e", "uprobe:libc:malloc,sched:sched_wakeup", "-d", 0.01, "-p", "PID"],
+        ["stat", "-d", 0.01, "-t", "PID"],
+    ],
+    ids=["record", "probes", "stat"],
+)
+def test_too_few_descriptors_are_named_as_the_cause(start, arguments):
+    pid = start("spinner").pid
+    arguments = [pid if word == "PID" else word for word in arguments]
+    for limit in range(4, 14):
+        said = refusal(*arguments, prefix=["prlimit", f"--nofile={limit}:{limit}"], status=1)
+        assert "open files" in said, limit
+
+
+def test_too_little_memory_for_a_binary_is_reported(start, attach):
+    if b"__asan_init" in TGPROF.read_bytes():
+        pytest.skip("AddressSanitizer cannot run under a limit on address space")
+    with open("filler", "wb") as filler:
+        filler.truncate(64 << 20)
+    output_of("objcopy", "--add-section", ".debug_macinfo=filler", build("spinner"), "large")
+    workload = start("./large", 0.3)
+    profiler = attach("-p", workload.pid, "--lines")
+    pages = int(Path(f"/proc/{profiler.pid}/statm").read_text().split()[0])
+    size = pages * os.sysconf("SC_PAGESIZE")
+    output_of("prlimit", "--pid", profiler.pid, f"--as={size + (32 << 20)}")
+    workload.finish()
+    assert profiler.finish().stderr.count("memory ran out while reading a binary") == 1
 
 
 def test_a_removed_cgroup_ends_the_run(start, attach, cgroup):

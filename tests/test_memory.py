@@ -127,9 +127,9 @@ def test_without_a_free_debug_register(pattern, attach):
 
 
 @pytest.mark.needs("gdb")
-def test_a_debugger_keeps_working(pattern, attach, cleanup):
+def test_a_debugger_keeps_the_debug_registers(pattern, attach, cleanup):
     workload = pattern("chase-with-calls", READS / 2)
-    commands = ["watch sink", "shell touch armed", "continue", "detach"]
+    commands = ["watch sink", "shell touch armed", "continue", "continue"]
     gdb = cleanup.enter_context(
         running(
             [
@@ -150,7 +150,9 @@ def test_a_debugger_keeps_working(pattern, attach, cleanup):
     profiler = attach("-p", workload.pid, *LOADS)
     workload.finish(), gdb.wait()
     assert re.search("Hardware watchpoint.*New value", Path("gdb.log").read_text(), re.S)
-    assert profiler.finish().share(lambda sample: "next_addr" in sample) > 0.5
+    result = profiler.finish()
+    assert result.share(lambda sample: "next_addr" in sample) == 0
+    assert result.stderr.count("the target is traced") == 1
 
 
 def test_a_falsely_shared_line_comes_first(pattern, profile):

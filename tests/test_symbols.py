@@ -3,6 +3,7 @@
 import lzma
 import os
 import random
+import re
 import shutil
 import socket
 import time
@@ -12,7 +13,7 @@ import pytest
 from pytest import approx
 
 from harness import build, in_cgroup, output_of
-from profiling import has_chain, is_kernel, names, run, seconds
+from profiling import has_chain, is_kernel, names, refusal, run, seconds
 
 STACKS = ["-g", "-F", 999]
 LIBRARY = ["-shared", "-fPIC"]
@@ -145,6 +146,27 @@ def test_text_moved_onto_anonymous_memory(start, profile, plugins, before_attach
     assert result.of(sym="a_hot")[0]["dso"].endswith("/a.so")
 
 
+def test_a_copy_that_mremap_puts_in_the_texts_place(start, profile, plugins):
+    check_spinner(profile(start("loader", "remapped-copy", 0.5), *STACKS), "a_hot")
+
+
+def test_code_that_mremap_moves_onto_a_closed_library(start, profile):
+    for name in "ab":
+        Path("plugin.c").write_text(
+            f"""static void {name}_caller(void (*callback)(void)) {{
+                callback();
+                for (volatile int i = 0; i < 100000000; i++);
+            }}
+            void outer(void (*callback)(void)) {{ {name}_caller(callback); }}"""
+        )
+        output_of("gcc", "-shared", "-fPIC", "plugin.c", "-o", f"{name}.so")
+    result = profile(start("loader", "remapped-plugin"), *STACKS)
+    assert "a_caller" not in result.text and result.of(sym="b_caller")
+    called_back = result.of(sym="called_back")
+    assert len(called_back) > 20
+    assert all(has_chain(sample, "outer", "b_caller", "called_back") for sample in called_back)
+
+
 def stripped(*flags):
     """Makes ./server, in which only `hot` has no name, and its ./server.debug."""
     binary = build("spinner", "-DLINKAGE=static", "-rdynamic", *flags)
@@ -238,7 +260,10 @@ def test_what_is_planted_at_a_maps_path_is_not_read(start, attach, plugins, plan
 
 def test_names_need_no_spare_descriptors(plugins):
     script = "".join(f"cp {build('spinner')} p{i}; ./p{i} 0.02; " for i in range(60))
-    result = run("-F", 499, "--", "sh", "-c", script, prefix=["prlimit", "--nofile=80:80"])
+    arguments = ["-F", 499, "--", "sh", "-c", script]
+    said = refusal(*arguments, prefix=["prlimit", "--nofile=20:20"], status=1)
+    least = re.search(r"needs (\d+) open files", said)[1]
+    result = run(*arguments, prefix=["prlimit", f"--nofile={least}:{least}"])
     assert len({sample["dso"] for sample in result.of(sym="hot")}) == 60
 
 

@@ -160,6 +160,23 @@ PRINTED = {
 }
 
 
+def with_host_ids(fields):
+    """perf prints the host's ids even where the tests run in a PID namespace."""
+    return {name: fields.get(f"host_{name}", value) for name, value in fields.items()}
+
+
+def test_no_id_in_a_pid_namespace_is_the_hosts():
+    events = "sched:sched_switch,sched:sched_process_fork,syscalls:sys_enter_kill"
+    script = f"{TGPROF} -e {events} -- sh -c 'sleep 0.01; kill -0 $$'"
+    result = run("-pf", "--mount-proc", "sh", "-c", script, program="unshare")
+    switches = result.of(event="sched:sched_switch")
+    assert switches and all(s["fields"]["prev_pid"] == s["tid"] for s in switches)
+    (fork,) = result.of(event="sched:sched_process_fork")
+    assert fork["fields"]["child_pid"] is None and fork["fields"]["host_child_pid"] > 0
+    (kill,) = result.of(event="syscalls:sys_enter_kill")
+    assert kill["fields"]["pid"] == kill["pid"]
+
+
 @pytest.mark.needs("perf")
 def test_fields_agree_with_perf_script(start, attach, cleanup):
     events = sorted(set(PRINTED) & set(run("list").text.split()))
@@ -177,7 +194,7 @@ def test_fields_agree_with_perf_script(start, attach, cleanup):
     for event in events:
         theirs = [line.split(event + ":")[1] for line in printed if line.split()[0] == event + ":"]
         render = PRINTED[event] if callable(PRINTED[event]) else PRINTED[event].format_map
-        ours = [render(sample["fields"]) for sample in result.of(event=event)]
+        ours = [render(with_host_ids(sample["fields"])) for sample in result.of(event=event)]
         # perf stops at the thread's exit, a moment before tgprof does.
         assert theirs and len(ours) >= len(theirs), event
         assert all(text in line for text, line in zip(ours, theirs)), (ours[:3], theirs[:3])

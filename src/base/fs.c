@@ -1,11 +1,13 @@
 #include "base/fs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/log.h"
 
 #define FORMAT_PATH(path, format)                            \
 	do {                                                 \
@@ -15,9 +17,29 @@
 		va_end(args);                                \
 	} while (0)
 
+void fs_exit_if_exhausted(int error)
+{
+	if (error == EMFILE)
+		log_note("too many open files: raise 'ulimit -n'");
+	else if (error == ENFILE)
+		log_note("the machine has too many open files: raise the sysctl fs.file-max");
+	else if (error == ENOMEM)
+		log_note("out of memory");
+	else
+		return;
+	_exit(1);
+}
+
+int fs_checked(int result)
+{
+	if (result < 0)
+		fs_exit_if_exhausted(errno);
+	return result;
+}
+
 static char *read_whole(const char *path)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = fs_checked(open(path, O_RDONLY | O_CLOEXEC));
 	struct buffer content = {};
 	ssize_t got;
 
@@ -61,12 +83,19 @@ bool fs_exists(const char *path_format, ...)
 	return access(path, F_OK) == 0;
 }
 
+static int check_directory_error(const char *path UNUSED, int error)
+{
+	fs_exit_if_exhausted(error);
+	return 0;
+}
+
 glob_t fs_glob(const char *pattern_format, ...)
 {
 	char pattern[PATH_MAX];
 	glob_t found = {};
 
 	FORMAT_PATH(pattern, pattern_format);
-	glob(pattern, 0, NULL, &found);
+	if (glob(pattern, 0, check_directory_error, &found) == GLOB_NOSPACE)
+		fs_exit_if_exhausted(ENOMEM);
 	return found;
 }

@@ -5,6 +5,15 @@
 
 #include "base/util.h"
 
+/*
+ * Ends the program if `error` says that descriptors or memory ran out, which a caller would take
+ * for a file's absence. Every function here does so.
+ */
+void fs_exit_if_exhausted(int error);
+
+/* Passes on the result of a call that opens something. */
+int fs_checked(int result);
+
 /* Returns the whole file, less its last newline, to be freed; or NULL, with errno set. */
 PRINTF_LIKE(1) char *fs_read(const char *path_format, ...);
 

@@ -3,6 +3,9 @@
 
 #include "event/event.h"
 
+/* An offset that is beyond every payload, for a field that is always null. */
+#define FIELD_ABSENT UINT16_MAX
+
 /* Storage that is reused from one sample to the next. Zeroed, it is empty. */
 struct decoded_fields {
 	ARRAY(struct field) fields, items;

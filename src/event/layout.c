@@ -1,8 +1,11 @@
 #include "event/layout.h"
 
+#include <errno.h>
 #include <traceevent/event-parse.h>
 
+#include "base/fs.h"
 #include "bpf/records.h"
+#include "event/fields.h"
 #include "event/syscall.h"
 
 /* Every record starts with a word of common fields, which BPF programs cannot see. */
@@ -105,6 +108,8 @@ int layout_parse(struct event *event, const char *format)
 			id = add_fields(event, parsed);
 		tep_free(parser);
 	}
+	if (id < 0)
+		fs_exit_if_exhausted(errno);
 	return id;
 }
 
@@ -174,4 +179,32 @@ void layout_use_raw_path(struct event *event, const char *tracepoint)
 		use_raw_syscall(event, entered ? EVENT_SYS_ENTER : EVENT_SYS_EXIT, entered ?: left);
 	else if (streq(tracepoint, "sched:sched_switch"))
 		use_raw_switch(event);
+}
+
+static bool is_task_id(const struct field_layout *field)
+{
+	static const char *const names[] = { "pid", "tid", "tgid" };
+	const char *underscore = strrchr(field->name, '_');
+
+	/* Drivers use the same names for other things, but not with the type of a pid_t. */
+	if (field->type != FIELD_SIGNED || field->size != sizeof(pid_t) || field->item_size)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (streq(underscore ? underscore + 1 : field->name, names[i]))
+			return true;
+	}
+	return false;
+}
+
+void layout_mark_host_ids(struct event *event)
+{
+	for (size_t i = 0, count = event->fields.count; i < count; i++) {
+		struct field_layout *field = &event->fields.items[i], host = *field;
+
+		if (!is_task_id(field))
+			continue;
+		host.name = xasprintf("host_%s", field->name);
+		field->offset = FIELD_ABSENT;
+		array_push(&event->fields, host);
+	}
 }

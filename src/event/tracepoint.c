@@ -1,6 +1,7 @@
 /* SYSTEM:NAME, with wildcards, from tracefs. */
 #include <ctype.h>
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -9,6 +10,8 @@
 
 /* ftrace's own entries are listed beside the tracepoints, but take no BPF program. */
 #define NOT_TRACEPOINTS "ftrace:"
+/* The kernel gives its first PID namespace this inode number. */
+#define HOST_PID_NAMESPACE 0xeffffffc
 
 /* Turns ".../events/SYSTEM/NAME/" into "SYSTEM:NAME", in place. */
 static char *name_from_path(char *path, const char *root)
@@ -32,6 +35,13 @@ static bool is_listed(const struct event_list *list, u64 id)
 	return false;
 }
 
+static bool is_in_pid_namespace(void)
+{
+	struct stat namespace;
+
+	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != HOST_PID_NAMESPACE;
+}
+
 static int add_tracepoint(struct event_list *list, const char *label, const char *root, char *path)
 {
 	AUTO_FREE char *format = fs_read("%s/format", path);
@@ -52,6 +62,9 @@ static int add_tracepoint(struct event_list *list, const char *label, const char
 	event_add_encoding(event, NULL, PERF_TYPE_TRACEPOINT, id);
 	if (!list->options.counting)
 		layout_use_raw_path(event, name);
+	/* A system call's ids are as its caller wrote them. */
+	if (!after_prefix(name, "syscalls:") && is_in_pid_namespace())
+		layout_mark_host_ids(event);
 	return 0;
 }
 

@@ -131,6 +131,11 @@ enum timer_verdict timer_blame(struct code_reader *reader, u64 ip,
 	struct recipe_inputs inputs = inputs_from((const u64 *)payload->registers,
 						  ip - site->address, payload->thread_pointer);
 
+	/* A register that points here was jumped through, by a path that the outline lacks. */
+	for (size_t i = 0; i < RECIPE_INPUTS - 1; i++) {
+		if (inputs.registers[i] == ip)
+			return TIMER_UNCERTAIN;
+	}
 	inputs.peeks = payload->peeks;
 	return timer_judge(paths, &inputs, op, access);
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
+#include "base/fs.h"
+
 /* Long enough for a program that is run again and again to be parsed only once. */
 #define KEEP_UNUSED_NS (5 * NS_PER_SEC)
 #define DELETED_SUFFIX " (deleted)"
@@ -65,8 +67,8 @@ static int locate_mapped(const struct file *file, const struct file_view *view, 
 
 	snprintf(path, sizeof(path), "/proc/%u/map_files/%lx-%lx", view->tid, view->start,
 		 view->end);
-	return keep_if_reported(keep_if_regular(open(path, O_PATH | O_CLOEXEC), status), status,
-				file);
+	return keep_if_reported(keep_if_regular(fs_checked(open(path, O_PATH | O_CLOEXEC)), status),
+				status, file);
 }
 
 /* By the mapping, else by path in the thread's root, else in any other root that we know. */
@@ -167,12 +169,12 @@ int file_open(struct files *files, struct file *file, const struct file_view *vi
 	struct root *root;
 
 	if (file->fd >= 0)
-		return held_unchanged(file) ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -1;
+		return held_unchanged(file) ? fs_checked(fcntl(file->fd, F_DUPFD_CLOEXEC, 0)) : -1;
 
 	int located = locate(files, file, view, &status, &root);
 
 	if (located >= 0 && !file->was_found) {
-		adopt(files, file, fcntl(located, F_DUPFD_CLOEXEC, 0), &status, root);
+		adopt(files, file, fs_checked(fcntl(located, F_DUPFD_CLOEXEC, 0)), &status, root);
 		return open_located(located);
 	}
 	root_put(&files->roots, root);

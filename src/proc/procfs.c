@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
@@ -10,14 +11,19 @@
 #include "base/fs.h"
 #include "base/parse.h"
 
+/* A task flag: it has taken a fatal signal, as the others do when one thread calls exit(). */
+#define PF_SIGNALED 0x400
+
 void procfs_list(struct ids *ids, const char *directory)
 {
 	DIR *stream = opendir(directory);
 	const struct dirent *entry;
 	u64 id;
 
-	if (!stream)
+	if (!stream) {
+		fs_exit_if_exhausted(errno);
 		return;
+	}
 	while ((entry = readdir(stream))) {
 		if (parse_u64(entry->d_name, &id))
 			array_push(&ids->all, id);
@@ -82,12 +88,31 @@ u32 procfs_live_thread(u32 pid)
 	return found;
 }
 
+bool procfs_is_dying(u32 pid)
+{
+	AUTO_FREE char *directory = xasprintf("/proc/%u/task", pid);
+	struct ids threads = {};
+	bool has_survivor = false;
+
+	procfs_list(&threads, directory);
+	for (size_t i = 0; i < threads.all.count && !has_survivor; i++) {
+		u32 tid = threads.all.items[i];
+		/* In this order, since the signal is taken just before the flags are set. */
+		bool is_killed = stat_column(tid, 31) & 1 << (SIGKILL - 1);
+
+		has_survivor = !is_killed && !(stat_column(tid, 9) & PF_SIGNALED) &&
+			       (tid != pid || procfs_has_memory(tid));
+	}
+	free(threads.all.items);
+	return !has_survivor;
+}
+
 bool procfs_is_alive(u32 pid)
 {
-	AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	AUTO_CLOSE int fd = fs_checked((int)syscall(SYS_pidfd_open, pid, 0));
 	struct pollfd exited = { .fd = fd, .events = POLLIN };
 
-	return fd >= 0 ? poll(&exited, 1, 0) <= 0 : errno == EMFILE;
+	return fd >= 0 && poll(&exited, 1, 0) <= 0;
 }
 
 u64 procfs_own_data_size(void)

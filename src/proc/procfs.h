@@ -24,6 +24,9 @@ bool procfs_has_memory(u32 tid);
 /* Returns a thread that still has the process's memory, which the main one may not; else 0. */
 u32 procfs_live_thread(u32 pid);
 
+/* Whether a process is on its way out as a whole, though some threads may still be there. */
+bool procfs_is_dying(u32 pid);
+
 /* False once every thread has exited, even if nobody has reaped the process. */
 bool procfs_is_alive(u32 pid);
 

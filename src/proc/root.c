@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/fs.h"
+
 struct root *root_get(struct roots *roots, u32 tid)
 {
 	AUTO_FREE char *path = tid ? xasprintf("/proc/%u/root", tid) : xstrdup("/");
-	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = fs_checked(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 	struct statx status;
 
 	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status))
@@ -51,9 +53,10 @@ int root_locate(const struct root *root, const char *path, int flags, struct sta
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 
-	return root ? keep_if_regular((int)syscall(SYS_openat2, root->fd, path, &how, sizeof(how)),
-				      status) :
-		      -1;
+	if (!root)
+		return -1;
+	return keep_if_regular(
+		fs_checked((int)syscall(SYS_openat2, root->fd, path, &how, sizeof(how))), status);
 }
 
 int open_located(int located)
@@ -65,7 +68,7 @@ int open_located(int located)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
 
 	/* O_NONBLOCK, or the owner could hold us up with a lease. */
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int fd = fs_checked(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 
 	close(located);
 	return fd;

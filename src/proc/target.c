@@ -99,6 +99,7 @@ int target_init(struct target *target, const struct target_options *options,
 
 void target_deinit(struct target *target)
 {
+	attachment_clear(&target->uprobes);
 	command_terminate(&target->command,
 			  target->tasks.count ? target->tasks.items[0].pidfd : -1);
 	array_for_each(task, &target->tasks) {

@@ -4,6 +4,7 @@
 #include "bpf/records.h"
 #include "proc/cgroup.h"
 #include "proc/command.h"
+#include "proc/file.h"
 
 struct target_options {
 	struct ids pids, tids;
@@ -16,7 +17,6 @@ struct target_options {
 struct named_task {
 	u32 pid, tid; /* `tid` is 0 for a whole process */
 	int pidfd, thread_directory;
-	u32 probed_thread; /* the thread by which uprobes are tied to the process, or 0 */
 };
 
 struct target {
@@ -25,14 +25,21 @@ struct target {
 	ARRAY(struct named_task) tasks;
 	ARRAY(struct cgroup) cgroups;
 	struct command command;
-	u32 survivor; /* a descendant that was alive when last asked */
-	u64 *members; /* BPF's bits, once target_mark() has filled it */
+	u32 survivor;		   /* a descendant that was alive when last asked */
+	u64 *members;		   /* BPF's bits, once target_mark() has filled it */
+	struct attachment uprobes; /* those that are planted in its processes alone */
 };
 
 /* `command` was prepared if the options have one. The target takes it over, even on failure. */
 int target_init(struct target *target, const struct target_options *options,
 		const struct command *command);
 void target_deinit(struct target *target);
+
+/* Whether no process can join it. */
+static inline bool target_has_fixed_processes(const struct target *target)
+{
+	return target->tasks.count && !target->follows_children;
+}
 
 /* Enters the target in BPF's member table. BPF must be watching forks already. */
 void target_mark(struct target *target, u64 *members);

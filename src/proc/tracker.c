@@ -4,7 +4,11 @@
 #include <signal.h>
 
 #include "base/fs.h"
+#include "base/log.h"
 #include "proc/procfs.h"
+
+#define RECHECK_EVERY_NS NS_PER_SEC
+#define RECHECK_AFTER_REMAP_NS (50 * NS_PER_MS)
 
 void tracker_init(struct tracker *tracker, size_t max_open_files)
 {
@@ -78,6 +82,17 @@ static bool is_of_interest(struct tracker *tracker, const struct change *change)
 	}
 }
 
+/* Only a 32-bit process has its vDSO this low. */
+static void notice_32_bits(struct tracker *tracker, u32 pid, const struct mapping *mapping)
+{
+	if (!tracker->needs_64_bits || mapping->kind != MAPPING_VDSO || mapping->start > UINT32_MAX)
+		return;
+	tracker->needs_64_bits = false;
+	log_note(
+		"the system calls of 32-bit processes, such as %u, are missing: 'raw_syscalls:*' has them",
+		pid);
+}
+
 void tracker_announce(struct tracker *tracker, const struct change *change)
 {
 	if (!is_of_interest(tracker, change))
@@ -90,9 +105,11 @@ void tracker_announce(struct tracker *tracker, const struct change *change)
 					  .order = tracker->announced++,
 					  .gap_end = change->gap_end };
 
-	if (change->kind == CHANGE_MAP)
+	if (change->kind == CHANGE_MAP) {
 		pending.mapping =
 			mapping_from_report(&tracker->files, &change->mapping, change->tid);
+		notice_32_bits(tracker, change->pid, &pending.mapping);
+	}
 	tracker->unsorted |= tracker->pending.count &&
 			     change->time < tracker->pending.items[tracker->pending.count - 1].time;
 	array_push(&tracker->pending, pending);
@@ -115,6 +132,7 @@ static struct space *read_maps(struct tracker *tracker, u32 pid)
 		if (report.executable || report.inode || tracker->keeps_data) {
 			struct mapping mapping = mapping_from_report(&tracker->files, &report, tid);
 
+			notice_32_bits(tracker, pid, &mapping);
 			space_insert(&space, &mapping);
 		}
 	}
@@ -148,6 +166,7 @@ static void complete(struct tracker *tracker, struct process *process)
 	space_put(process->space);
 	process->space = space;
 	process->is_complete = true;
+	process->has_lost_code = false;
 }
 
 struct process *tracker_process(struct tracker *tracker, u32 pid)
@@ -161,9 +180,12 @@ struct process *tracker_process(struct tracker *tracker, u32 pid)
 
 void tracker_recheck(struct tracker *tracker, struct process *process)
 {
-	if (!process->space || tracker->time < MAX(process->recheck_at, tracker->blind_until))
+	u64 pause = process->has_lost_code ? RECHECK_AFTER_REMAP_NS : RECHECK_EVERY_NS;
+
+	if (!process->space || tracker->time < tracker->blind_until ||
+	    (process->rechecked_at && tracker->time < process->rechecked_at + pause))
 		return;
-	process->recheck_at = tracker->time + NS_PER_SEC;
+	process->rechecked_at = tracker->time;
 	complete(tracker, process);
 }
 
@@ -276,20 +298,57 @@ void tracker_sweep(struct tracker *tracker, u64 now)
 	files_sweep(&tracker->files, now);
 }
 
+/* One call can move several mappings, and the last one takes up any growth. */
+static struct space *copy_moved(const struct space *space, u64 start, u64 end, u64 new_start,
+				u64 new_end)
+{
+	struct space *moved = NULL;
+	/* With MREMAP_DONTUNMAP nothing is taken away, so the old range is empty. */
+	u64 length = start < end ? MIN(end - start, new_end - new_start) : new_end - new_start;
+
+	for (size_t i = space_search(space, start);
+	     space && i < space->mappings.count && space->mappings.items[i].start < start + length;
+	     i++) {
+		struct mapping piece = space->mappings.items[i];
+		u64 first = MAX(piece.start, start);
+
+		piece.offset += first - piece.start;
+		piece.start = new_start + (first - start);
+		piece.end = piece.end < start + length ? new_start + (piece.end - start) : new_end;
+		file_ref(piece.file);
+		space_insert(&moved, &piece);
+	}
+	return moved;
+}
+
+/* Returns whether there was code in the range. Most of what is unmapped was never in the space. */
+static bool unmap(struct process *process, u64 start, u64 end)
+{
+	const struct space *space = process->space;
+	bool has_any = false, has_code = false;
+
+	for (size_t i = space_search(space, start);
+	     start < end && space && i < space->mappings.count &&
+	     space->mappings.items[i].start < end;
+	     i++) {
+		has_any = true;
+		has_code |= space->mappings.items[i].executable;
+	}
+	if (has_any)
+		space_remove(&process->space, start, end);
+	return has_code;
+}
+
 void tracker_remap(struct tracker *tracker, u32 pid, u64 start, u64 end, u64 new_start, u64 new_end)
 {
 	struct process *process = get_or_add(tracker, pid);
-	const struct mapping *old = new_end ? space_find(process->space, start) : NULL;
-	struct mapping moved = old ? *old : (struct mapping){};
+	struct space *moved = copy_moved(process->space, start, end, new_start, new_end);
 
-	moved.offset += start - moved.start;
-	moved.start = new_start;
-	moved.end = new_end;
-	file_ref(moved.file);
-	if (start < end)
-		space_remove(&process->space, start, end);
-	if (old)
-		space_insert(&process->space, &moved);
-	else if (new_end)
-		space_remove(&process->space, new_start, new_end);
+	process->has_lost_code |= unmap(process, start, end);
+	process->has_lost_code |= unmap(process, new_start, new_end);
+	for (size_t i = 0; moved && i < moved->mappings.count; i++) {
+		file_ref(moved->mappings.items[i].file);
+		space_insert(&process->space, &moved->mappings.items[i]);
+	}
+	space_put(moved);
 }

@@ -9,8 +9,9 @@
 struct process {
 	u32 pid;
 	struct space *space;
-	bool is_complete; /* else /proc has yet to be read */
-	u64 gone_at, recheck_at;
+	bool is_complete;   /* else /proc has yet to be read */
+	bool has_lost_code; /* since /proc was read; some kernels do not say where it was moved */
+	u64 gone_at, rechecked_at;
 	struct attachment jit_map;
 };
 
@@ -30,6 +31,7 @@ struct pending_change {
 struct tracker {
 	struct tracker_hooks hooks;
 	bool follows_forks, keeps_data;
+	bool needs_64_bits; /* system calls are traced, so the first 32-bit process is reported */
 	struct files files;
 	struct table processes, bystanders;
 
@@ -60,7 +62,7 @@ static inline void tracker_advance(struct tracker *tracker, u64 time)
 /* Returns the process as it was at the tracker's time. It is valid until the tracker advances. */
 struct process *tracker_process(struct tracker *tracker, u32 pid);
 
-/* Reads /proc again, at most once a second, for an address that no mapping explains. */
+/* Reads /proc again, though not often, for an address that no mapping explains. */
 void tracker_recheck(struct tracker *tracker, struct process *process);
 
 /* Forgets processes that are gone and files that are unused. `now` is on the samples' clock. */

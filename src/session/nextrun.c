@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "proc/debugger.h"
 
 /* On a busy machine, the thread may have to wait for another's time slice to end. */
 #define PATIENCE_NS (5 * NS_PER_MS)
@@ -23,13 +24,31 @@ static bool has_time(struct next_runs *runs, u64 now)
 	return runs->spent_ns < BUDGET_NS;
 }
 
-static void complain_once(struct next_runs *runs, int error)
+static void complain_once(struct next_runs *runs, const char *cause)
 {
-	if (error == ESRCH || runs->has_complained)
-		return;
+	if (!runs->has_complained)
+		log_note("carrying on without next_addr: %s", cause);
 	runs->has_complained = true;
-	log_note("carrying on without next_addr: %s",
-		 error == ENOSPC ? "the target has no free debug register" : strerror(error));
+}
+
+/* Returns how many runs it caught. */
+static u32 catch_runs(struct next_runs *runs, const struct next_run_pool *pool, u32 wanted,
+		      u64 shots[][REGISTER_WORDS])
+{
+	if (debugger_of_thread(pool->tid)) {
+		complain_once(
+			runs,
+			"the target is traced, and its debugger may want the debug registers");
+		return 0;
+	}
+
+	int count = oneshot_catch(pool->tid, pool->ip, wanted, PATIENCE_NS, shots);
+
+	if (count < 0 && errno == ENOSPC)
+		complain_once(runs, "the target has no free debug register");
+	else if (count < 0 && errno != ESRCH)
+		complain_once(runs, strerror(errno));
+	return MAX(count, 0);
 }
 
 static void refill(struct next_runs *runs, struct next_run_pool *pool,
@@ -39,11 +58,8 @@ static void refill(struct next_runs *runs, struct next_run_pool *pool,
 
 	/* The last batch tells how many samples to expect. */
 	u32 wanted = MIN(MAX(howmany(pool->used, SAMPLES_PER_SHOT), MIN_SHOTS), MAX_SHOTS);
-	int count = oneshot_catch(pool->tid, pool->ip, wanted, PATIENCE_NS, shots);
 
-	if (count < 0)
-		complain_once(runs, errno);
-	pool->count = MAX(count, 0);
+	pool->count = catch_runs(runs, pool, wanted, shots);
 	pool->used = 0;
 	pool->caught_at = request->now;
 	for (u32 i = 0; i < pool->count; i++)

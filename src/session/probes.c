@@ -6,9 +6,11 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/suggest.h"
-#include "proc/file.h"
+#include "capture/uprobe.h"
+#include "event/fields.h"
+#include "proc/debugger.h"
 #include "symbol/demangle.h"
-#include "symbol/image.h"
+#include "symbol/patch.h"
 
 #define SEARCH_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -126,26 +128,33 @@ static int find_function(const struct event *event, struct image *image, u64 *ad
 }
 
 /* The kernel takes a path and a file offset. The path is that of a descriptor which stays open. */
-static int aim_uprobe(struct event *event, int fd, const struct debug_search *search)
+static int aim_uprobe(struct event *event, int fd, struct image *image)
 {
-	struct image *image = image_create(fd, search, &(struct image_options){});
 	struct perf_event_attr *attr = &event->encodings[0].attr;
 	u64 address = 0;
-	int result = image->elf ? find_function(event, image, &address) :
-				  log_error("cannot probe %s: it is not an ELF file", search->path);
-	const GElf_Phdr *segment = result ? NULL : image_segment_at(image, address);
 
-	if (!result && (!segment || !(segment->p_flags & PF_X)))
-		result =
-			log_error("cannot probe %#lx in %s: it is not code", address, search->path);
-	if (!result) {
-		free(event->probe_file);
-		event->probe_file = xasprintf("/proc/self/fd/%d", fd);
-		attr->uprobe_path = (u64)event->probe_file;
-		attr->probe_offset = address - segment->p_vaddr + segment->p_offset;
+	if (!image->elf)
+		return log_error("cannot probe %s: it is not an ELF file", image->path);
+	if (find_function(event, image, &address))
+		return -1;
+
+	const char *objection = patch_objection(image, fd, address);
+	const GElf_Phdr *segment = image_segment_at(image, address);
+
+	if (objection)
+		return log_error(
+			"cannot probe %#lx in %s: %s; 'objdump -d' shows other instructions to choose",
+			address, image->path, objection);
+	free(event->probe_file);
+	event->probe_file = xasprintf("/proc/self/fd/%d", fd);
+	attr->uprobe_path = (u64)event->probe_file;
+	attr->probe_offset = address - segment->p_vaddr + segment->p_offset;
+	/* 32-bit code passes its arguments on the stack. */
+	if (gelf_getclass(image->elf) == ELFCLASS32) {
+		array_for_each(field, &event->fields)
+			field->offset = FIELD_ABSENT;
 	}
-	image_destroy(image);
-	return result;
+	return 0;
 }
 
 static int resolve_uprobe(struct event *event, u32 tid)
@@ -161,14 +170,17 @@ static int resolve_uprobe(struct event *event, u32 tid)
 	if (fd < 0)
 		fd = open_by_path(root, event->probe_file, &path);
 
-	int result =
-		fd < 0 ?
-			log_error(
-				"cannot probe '%s': the target has no such file; give its path as the target sees it",
-				event->probe_file) :
-			aim_uprobe(event, fd,
-				   &(struct debug_search){ { root, files.own_root }, path });
+	const struct debug_search search = { { root, files.own_root }, path };
+	struct image *image = fd < 0 ? NULL : image_create(fd, &search, &(struct image_options){});
+	int result = -1;
 
+	if (image)
+		result = aim_uprobe(event, fd, image);
+	else
+		log_note(
+			"cannot probe '%s': the target has no such file; give its path as the target sees it",
+			event->probe_file);
+	image_destroy(image);
 	root_put(&files.roots, root);
 	files_deinit(&files);
 	return result;
@@ -197,73 +209,123 @@ static int resolve_kprobe(struct event *event)
 			 suggest_text(&near, "/proc/kallsyms lists them"));
 }
 
+/* Each would take the other's trap for the original instruction, and one would put it back. */
+static int check_users_of_file(const struct event *event)
+{
+	struct debugged user = debugger_among_users(event->probe_file);
+
+	if (!user.pid)
+		return 0;
+	return log_error(
+		"cannot set '%s': it would be planted in every user of the file, and process %u is traced by process %u, whose breakpoints could then kill it; detach the debugger",
+		event->name, user.pid, user.tracer);
+}
+
+static int check_debuggers(const struct event_list *events, const struct target *target)
+{
+	/* Counting goes through events on each CPU, which know no process. */
+	bool is_planted_everywhere =
+		events->options.counting || !target_has_fixed_processes(target);
+	const struct event *intruder = NULL;
+
+	array_for_each(event, &events->events) {
+		if (event->kind == EVENT_UPROBE && is_planted_everywhere) {
+			if (check_users_of_file(event))
+				return -1;
+		}
+		if (event->kind == EVENT_UPROBE || event->kind == EVENT_WATCHPOINT)
+			intruder = event;
+	}
+
+	struct debugged member = intruder ? debugger_in_target(target) : (struct debugged){};
+
+	if (!member.pid)
+		return 0;
+	return log_error(
+		"cannot set '%s': process %u is traced by process %u, whose breakpoints could clash with it; detach the debugger",
+		intruder->name, member.pid, member.tracer);
+}
+
 int probes_resolve(struct event_list *events, const struct target *target)
 {
 	array_for_each(event, &events->events) {
-		if (event->kind == EVENT_UPROBE ?
-			    resolve_uprobe(event, view_of(target)) :
-			    event->kind == EVENT_KPROBE && resolve_kprobe(event))
+		if (event->kind == EVENT_UPROBE && resolve_uprobe(event, view_of(target)))
+			return -1;
+		if (event->kind == EVENT_KPROBE && resolve_kprobe(event))
 			return -1;
 	}
-	return 0;
+	return check_debuggers(events, target);
 }
 
-static int attach_uprobes(struct sources *sources, struct named_task *task)
+/* Returns a process that runs on without the thread through which it was probed, or 0. */
+static u32 find_running_orphan(struct uprobes *uprobes)
 {
-	task->probed_thread = procfs_live_thread(task->pid);
-	for (u32 i = 0; task->probed_thread && i < sources->events->events.count; i++) {
-		if (sources->events->events.items[i].kind == EVENT_UPROBE &&
-		    sources_attach(sources, i, task->probed_thread))
+	u32 pid;
+
+	while ((pid = uprobes_find_orphan(uprobes)) && procfs_is_dying(pid))
+		uprobes_dismiss(uprobes, pid);
+	return pid;
+}
+
+static int plant_everywhere(const struct event_list *events, struct uprobes *uprobes, u32 orphan)
+{
+	log_note("process %u has lost its main thread, so every user of a probed file must trap",
+		 orphan);
+	array_for_each(event, &events->events) {
+		if (event->kind == EVENT_UPROBE && check_users_of_file(event))
 			return -1;
 	}
-	return 0;
+	return uprobes_plant_everywhere(uprobes);
 }
 
 static int attach_to_each_process(struct sources *sources, struct target *target)
 {
-	array_for_each(task, &target->tasks) {
-		bool is_repeat = false;
+	struct uprobes *uprobes = uprobes_create(sources);
 
-		for (const struct named_task *earlier = target->tasks.items; earlier < task;
-		     earlier++)
-			is_repeat |= earlier->pid == task->pid;
-		if (!is_repeat && attach_uprobes(sources, task))
+	if (!uprobes)
+		return -1;
+	target->uprobes = (struct attachment){ .data = uprobes, .destroy = uprobes_destroy };
+	array_for_each(task, &target->tasks) {
+		if (uprobes_add_process(uprobes, task->pid))
 			return -1;
 	}
-	return 0;
+
+	u32 orphan = find_running_orphan(uprobes);
+
+	return orphan ? plant_everywhere(sources->events, uprobes, orphan) : 0;
 }
 
 int probes_attach(struct sources *sources, struct target *target)
 {
-	/* Where the processes are known, a uprobe is planted in them alone. */
-	bool processes_are_known = target->tasks.count && !target->follows_children,
-	     has_uprobes = false;
+	bool has_own_uprobes = false;
 
 	for (u32 i = 0; i < sources->events->events.count; i++) {
 		enum event_kind kind = sources->events->events.items[i].kind;
 
-		if (kind == EVENT_UPROBE && processes_are_known)
-			has_uprobes = true;
+		if (kind == EVENT_UPROBE && target_has_fixed_processes(target))
+			has_own_uprobes = true;
 		else if (kind >= EVENT_TRACEPOINT && kind <= EVENT_KPROBE &&
 			 sources_attach(sources, i, 0))
 			return -1;
 	}
-	return has_uprobes ? attach_to_each_process(sources, target) : 0;
+	return has_own_uprobes ? attach_to_each_process(sources, target) : 0;
 }
 
 int probes_follow_threads(struct sources *sources, struct target *target)
 {
-	array_for_each(task, &target->tasks) {
-		u32 previous = task->probed_thread;
+	struct uprobes *uprobes = target->uprobes.data;
+	u32 orphan = uprobes ? find_running_orphan(uprobes) : 0;
 
-		if (!previous || procfs_has_memory(previous))
-			continue;
-		if (attach_uprobes(sources, task))
-			return -1;
-		if (task->probed_thread)
-			log_note(
-				"thread %u exited, so uprobes were attached again; calls in the 0.1 s before may be missing",
-				previous);
-	}
+	if (!orphan)
+		return 0;
+
+	/* Only an exec brings the main thread's id back to life, and it maps everything anew. */
+	bool has_gap = !uprobes_outlive_thread(uprobes) || procfs_has_memory(orphan);
+
+	if (plant_everywhere(sources->events, uprobes, orphan))
+		return -1;
+	if (has_gap)
+		log_note("probed calls of the last %.2f s may be missing",
+			 (double)uprobes_ns_since_all_alive(uprobes) / NS_PER_SEC);
 	return 0;
 }

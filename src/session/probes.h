@@ -4,10 +4,10 @@
 #include "capture/sources.h"
 #include "proc/target.h"
 
-/* Completes the attributes of each uprobe and kprobe. */
+/* Completes the attributes of each uprobe and kprobe, and refuses what could harm a process. */
 int probes_resolve(struct event_list *events, const struct target *target);
 
 int probes_attach(struct sources *sources, struct target *target);
 
-/* A uprobe for one process stops when the thread that it is tied to exits. This ties it anew. */
+/* A uprobe for one process depends on its main thread. This keeps it going when that exits. */
 int probes_follow_threads(struct sources *sources, struct target *target);

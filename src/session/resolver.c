@@ -32,6 +32,8 @@ void resolver_init(struct resolver *resolver, const struct event_list *events,
 		const struct event *event = &events->events.items[i];
 		bool is_off_cpu = event->kind == EVENT_OFF_CPU;
 
+		tracker->needs_64_bits |=
+			event->kind == EVENT_SYS_ENTER || event->kind == EVENT_SYS_EXIT;
 		resolver->labels[i] = (struct event_label){
 			event->name, i, event->kind == EVENT_CLOCK || is_off_cpu, is_off_cpu
 		};
@@ -206,6 +208,18 @@ static void recover_strings(struct resolver *resolver, struct code_reader *reade
 	}
 }
 
+/* In a PID namespace the kernel's own id is of no use, but a switch is always the sampled thread's.
+ */
+static void name_leaving_thread(struct decoded_fields *decoded, u32 tid)
+{
+	array_for_each(field, &decoded->fields) {
+		if (field->type == FIELD_NULL && streq(field->name, "prev_pid"))
+			*field = (struct field){ .name = field->name,
+						 .type = FIELD_SIGNED,
+						 .number = tid };
+	}
+}
+
 static void add_fields(struct resolver *resolver, struct code_reader *reader,
 		       const struct record *record, struct sample *sample)
 {
@@ -225,6 +239,8 @@ static void add_fields(struct resolver *resolver, struct code_reader *reader,
 	fields_decode(&resolver->fields, event, (const u8 *)(record + 1), record->payload_size);
 	if (event->kind == EVENT_SYS_ENTER && record->payload_size > sizeof(struct syscall_payload))
 		recover_strings(resolver, reader, event);
+	if (event->kind == EVENT_SWITCH)
+		name_leaving_thread(&resolver->fields, record->tid);
 	sample->fields = resolver->fields.fields.items;
 	sample->field_count = resolver->fields.fields.count;
 }

@@ -231,6 +231,13 @@ struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_r
 {
 	struct mapping *mapping = space_find(reader->process->space, address - is_return);
 
+	/* The code may have moved, or a copy whose neighbours name it may have taken its place. */
+	if (reader->process->has_lost_code &&
+	    (!mapping || (mapping->kind != MAPPING_FILE && mapping->kind != MAPPING_VDSO &&
+			  !mapping->checked_for_moved_text))) {
+		code_recheck_mappings(reader);
+		mapping = space_find(reader->process->space, address - is_return);
+	}
 	if (!mapping || !mapping->executable)
 		return NULL;
 	reader->mapping = mapping;

@@ -29,7 +29,7 @@ struct code_reader {
 
 struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_return);
 
-/* Returns NULL if no code is mapped there. */
+/* Returns NULL if no code is mapped there. Pointers to mappings may go stale. */
 static inline struct site *code_site(struct code_reader *reader, u64 address, bool is_return)
 {
 	const struct mapping *mapping = reader->mapping;

@@ -1,13 +1,27 @@
 #include "symbol/elf.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 
 #include "base/buffer.h"
+#include "base/log.h"
 
 #define MAX_BUILD_ID_BYTES 64
 #define RANK_RESOLVER (1U << 31)
 #define RANK_OLD_VERSION (1U << 30)
+#define RANK_UNTYPED (1U << 29)
 #define VERSION_HIDDEN 0x8000
+
+void elf_report_shortage(void)
+{
+	static bool has_reported;
+
+	if (errno != ENOMEM || has_reported)
+		return;
+	has_reported = true;
+	log_note(
+		"memory ran out while reading a binary, so names, lines or callers may be missing: raise 'ulimit -v'");
+}
 
 /* Learning a compressed section's real size reads all of it, so that is done only if needed. */
 static u64 section_size(Elf_Scn *section, bool inflated)
@@ -47,6 +61,7 @@ Dwarf *elf_open_dwarf(Elf *elf)
 		elf && has_sane_sizes(elf, true) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 	GElf_Shdr header;
 
+	elf_report_shortage();
 	/* libdw 0.188 runs off the end of a last string that has no terminator. */
 	for (size_t i = 0; dwarf && i < ARRAY_SIZE(string_sections); i++) {
 		Elf_Data *strings = elf_section_data(elf, string_sections[i], &header);
@@ -85,6 +100,8 @@ Elf *elf_open(int fd)
 	    header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_phnum != PN_XNUM &&
 	    has_sane_sizes(elf, false))
 		return elf;
+	if (fd >= 0)
+		elf_report_shortage();
 	elf_end(elf);
 	return NULL;
 }
@@ -147,6 +164,8 @@ static u32 rank_of(const GElf_Sym *symbol, const char *name)
 
 	if (GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
 		rank |= RANK_RESOLVER;
+	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE)
+		rank |= RANK_UNTYPED;
 	return rank | strnlen(name, 32);
 }
 
@@ -158,6 +177,11 @@ bool elf_span_is_resolver(const struct span *span)
 bool elf_span_is_old_version(const struct span *span)
 {
 	return span->rank & RANK_OLD_VERSION;
+}
+
+bool elf_span_is_untyped(const struct span *span)
+{
+	return span->rank & RANK_UNTYPED;
 }
 
 static bool is_of_kind(const GElf_Sym *symbol, enum symbol_kind kind)

@@ -14,6 +14,12 @@
 /* Returns NULL unless `fd` is an executable or a library with sane sizes. The caller keeps `fd`. */
 Elf *elf_open(int fd);
 
+/*
+ * libelf and libdw treat what they have no memory for as absent. Clear errno before using them, and
+ * call this before it can change again. It speaks once.
+ */
+void elf_report_shortage(void);
+
 /* Reads and inflates every debug section. Returns NULL if there are none, or `elf` is NULL. */
 Dwarf *elf_open_dwarf(Elf *elf);
 
@@ -41,3 +47,6 @@ bool elf_span_is_resolver(const struct span *span);
 
 /* Whether it is a version that only old programs link to. */
 bool elf_span_is_old_version(const struct span *span);
+
+/* Whether its symbol leaves open that it is data. */
+bool elf_span_is_untyped(const struct span *span);

@@ -1,5 +1,6 @@
 #include "symbol/image.h"
 
+#include <errno.h>
 #include <sys/auxv.h>
 
 #include "symbol/demangle.h"
@@ -81,6 +82,7 @@ static void load(struct image *image, const struct debug_search *search,
 	elf_section_data(image->elf, ".eh_frame", &header);
 	if (options->unwinding)
 		image->eh_frame.table = image->eh_frame_table = dwarf_getcfi_elf(image->elf);
+	elf_report_shortage();
 	load_dwarf(image, search, options);
 	elf_release_fd(image->elf);
 	debugfile_release_fd(&image->debug);
@@ -103,6 +105,7 @@ static struct image *create(Elf *elf, const struct debug_search *search,
 struct image *image_create(int fd, const struct debug_search *search,
 			   const struct image_options *options)
 {
+	errno = 0;
 	return create(elf_open(fd), search, options);
 }
 
@@ -114,6 +117,7 @@ struct image *image_create_vdso(const struct image_options *options)
 	char *copy = xclone(header, size);
 
 	elf_version(EV_CURRENT);
+	errno = 0;
 
 	struct image *image = create(size ? elf_memory(copy, size) : NULL,
 				     &(struct debug_search){ .path = "[vdso]" }, options);
@@ -246,10 +250,14 @@ static void name_function(struct image *image, u64 address, struct place *place)
 static void add_lines(struct image *image, struct site *site)
 {
 	struct source_frame frames[MAX_INLINE_DEPTH];
-	size_t count = lines_find(&image->lines, site->address, frames);
 	const struct place real = site->place;
 	struct place *place = &site->place;
 
+	errno = 0;
+
+	size_t count = lines_find(&image->lines, site->address, frames);
+
+	elf_report_shortage();
 	for (size_t i = 0; i < count; i++) {
 		*place = real;
 		place->file = frames[i].file;

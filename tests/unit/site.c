@@ -1,5 +1,6 @@
 #include "symbol/kernel.h"
 #include "unit.h"
+#include "unwind/skid.h"
 
 #define HOT 0xffffffff81000010
 #define COLD 0xffffffff81000020
@@ -27,10 +28,103 @@ TEST(a_site_is_kept_only_while_it_is_used)
 	kernel_names_deinit(&names);
 }
 
+#define MAX_NAMES 8
+
+/* Kernel frames are told apart by name alone, so they need no process. A letter is a function. */
+static void assert_skid(char blamed, const char *interrupted, const char *expected, bool is_known)
+{
+	char names[MAX_NAMES + 1][2] = { [MAX_NAMES] = { blamed } };
+	struct place places[MAX_NAMES + 1];
+	struct frames frames = { .limit = MAX_NAMES };
+	struct process process = {};
+	struct code_reader reader = { .process = &process };
+
+	for (size_t i = 0; i <= MAX_NAMES; i++)
+		places[i] = (struct place){ .sym = names[i], .dso = "[kernel]" };
+	for (size_t i = 0; interrupted[i]; i++) {
+		names[i][0] = interrupted[i];
+		frames_add(&frames, COLD + i, &places[i]);
+	}
+	assert_int_equal(skid_undo(&reader, &(struct stack_capture){},
+				   &(struct frame){ .ip = HOT, .place = &places[MAX_NAMES] },
+				   &frames),
+			 is_known);
+	assert_int_equal(frames.all.count, strlen(expected));
+	assert_int_equal(frames.all.items[0].ip, HOT);
+	for (size_t i = 0; expected[i]; i++)
+		assert_int_equal(frames.all.items[i].place->sym[0], expected[i]);
+	free(frames.all.items);
+}
+
+TEST(a_skid_keeps_only_the_callers_that_are_known)
+{
+	assert_skid('a', "abc", "abc", true);
+	assert_skid('b', "abc", "bc", true);
+	assert_skid('x', "abc", "x", false);
+	assert_skid('g', "abcdefg", "g", false);
+	assert_skid('x', "", "x", false);
+}
+
+static __attribute__((noinline)) u64 return_address(void)
+{
+	__asm__ volatile("");
+	return (u64)__builtin_return_address(0);
+}
+
+static void no_changes(void *context UNUSED)
+{
+}
+
+/* Returns the depth of the stack for an interrupt at `ip`, where a call returned a moment ago. */
+static size_t depth_after_return(struct code_reader *reader, u64 blamed, u64 ip)
+{
+	struct {
+		struct stack_capture capture;
+		u64 below_stack_pointer;
+	} copy = { .capture = { .base = 0x1000, .user_bytes = sizeof(u64) },
+		   .below_stack_pointer = ip };
+	struct frames frames = { .limit = MAX_NAMES };
+	const struct frame leaf = { .ip = blamed,
+				    .place = &code_site(reader, blamed, false)->place };
+
+	/* The others include arm64's link register. */
+	for (size_t i = 0; i < REGISTER_WORDS; i++)
+		copy.capture.registers[i] = i == WORD_SP ? 0x1000 + sizeof(u64) : ip;
+	frames_add(&frames, ip, &code_site(reader, ip, false)->place);
+
+	bool is_known = skid_undo(reader, &copy.capture, &leaf, &frames);
+
+	assert_int_equal(is_known, frames.all.count > 1);
+	assert_int_equal(frames.all.items[0].ip, blamed);
+	free(frames.all.items);
+	return frames.all.count;
+}
+
+TEST(a_function_that_has_returned_gets_the_caller_that_called_it)
+{
+	struct tracker tracker = { .hooks.read_changes = no_changes };
+	struct code_index index = { .tracker = &tracker };
+	u64 ip = return_address();
+
+	tracker_init(&tracker, 0);
+
+	struct code_reader reader = { .index = &index,
+				      .process = tracker_process(&tracker, getpid()),
+				      .tid = getpid() };
+
+	assert_int_equal(depth_after_return(&reader, (u64)return_address, ip), 2);
+	assert_int_equal(depth_after_return(&reader, (u64)count_look_up, ip), 1);
+	code_index_deinit(&index);
+	tracker_deinit(&tracker);
+}
+
 int site_tests(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(
-		a_site_is_kept_only_while_it_is_used) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_site_is_kept_only_while_it_is_used),
+		cmocka_unit_test(a_skid_keeps_only_the_callers_that_are_known),
+		cmocka_unit_test(a_function_that_has_returned_gets_the_caller_that_called_it),
+	};
 
 	return cmocka_run_group_tests_name("sites", tests, NULL, NULL);
 }

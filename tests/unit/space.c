@@ -1,4 +1,4 @@
-#include "proc/space.h"
+#include "proc/tracker.h"
 #include "unit.h"
 
 #define UNITS 200
@@ -45,10 +45,37 @@ TEST(random_changes_agree_with_a_flat_model_and_spare_a_fork)
 	assert_int_equal(file.references, 0);
 }
 
+TEST(mremap_moves_each_mapping_with_its_own_offset)
+{
+	struct tracker tracker = {};
+	u64 model[UNITS] = {};
+
+	tracker_init(&tracker, 0);
+	tracker_remap(&tracker, 1, 0, 0, 0, 0);
+
+	struct process *process = table_get(&tracker.processes, 1);
+
+	space_insert(&process->space, &(struct mapping){ .start = 10, .end = 20, .offset = 1000 });
+	space_insert(&process->space, &(struct mapping){ .start = 22, .end = 30, .offset = 2000 });
+	space_insert(&process->space,
+		     &(struct mapping){ .start = 100, .end = 120, .offset = 3000 });
+	tracker_remap(&tracker, 1, 15, 30, 100, 125);
+	for (u64 i = 0; i < 5; i++) {
+		model[10 + i] = 1000 + i;
+		model[100 + i] = 1005 + i;
+	}
+	for (u64 i = 0; i < 18; i++)
+		model[107 + i] = 2000 + i;
+	assert_same(process->space, model);
+	tracker_deinit(&tracker);
+}
+
 int space_tests(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(
-		random_changes_agree_with_a_flat_model_and_spare_a_fork) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(random_changes_agree_with_a_flat_model_and_spare_a_fork),
+		cmocka_unit_test(mremap_moves_each_mapping_with_its_own_offset),
+	};
 
 	return cmocka_run_group_tests_name("address spaces", tests, NULL, NULL);
 }

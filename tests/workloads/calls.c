@@ -134,6 +134,51 @@ static void probes_after_main(double count)
 	pthread_exit(NULL);
 }
 
+/* Each thread waits for the one before it to exit, calls at once, and hands on. */
+static void *run_leg(void *previous)
+{
+	pthread_join((pthread_t)previous, NULL);
+	probed((long)amount, -2, NULL);
+	usleep(30000);
+	if (--amount > 0)
+		start(run_leg, (void *)pthread_self());
+	return NULL;
+}
+
+static void relay(double count)
+{
+	amount = count;
+	ready();
+	start(run_leg, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+static void *wait_then_relay(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	relay(amount);
+	return NULL;
+}
+
+static void relay_without_main(double count)
+{
+	amount = count;
+	start(wait_then_relay, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+static void *exec_probes(void *unused)
+{
+	execl("/proc/self/exe", "calls", "probes", "20", NULL);
+	return unused;
+}
+
+static void exec_in_thread(double unused __attribute__((unused)))
+{
+	ready();
+	pthread_join(start(exec_probes, NULL), NULL);
+}
+
 /* Returns the time off the CPU, by the thread's own two clocks. */
 static inline __attribute__((always_inline)) double nap(int count, int microseconds)
 {
@@ -179,11 +224,19 @@ static void waits(double duration)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "threaded", threaded }, { "flood", flood },
-		{ "ticks", ticks },	  { "paths", paths },
-		{ "recent", recent },	  { "varied", varied },
-		{ "probes", probes },	  { "probes-after-main", probes_after_main },
-		{ "waits", waits },	  {},
+		{ "threaded", threaded },
+		{ "flood", flood },
+		{ "ticks", ticks },
+		{ "paths", paths },
+		{ "recent", recent },
+		{ "varied", varied },
+		{ "probes", probes },
+		{ "probes-after-main", probes_after_main },
+		{ "relay", relay },
+		{ "relay-without-main", relay_without_main },
+		{ "exec-in-thread", exec_in_thread },
+		{ "waits", waits },
+		{},
 	};
 
 	return run_mode(modes, argc, argv);

@@ -108,7 +108,12 @@ static void spoiled_file(double duration)
 	run_code(code + PAGE, duration);
 }
 
-static void move_text(void *function)
+struct text {
+	char *start;
+	size_t size;
+};
+
+static struct text text_around(void *function)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	char line[512], *next;
@@ -118,18 +123,72 @@ static void move_text(void *function)
 		     *end = (char *)strtoul(next + 1, NULL, 16);
 
 		if (first <= (char *)function && (char *)function < end) {
-			char *copy = memcpy(malloc(end - first), first, end - first);
-
-			if (mmap(first, end - first, PROT_READ | PROT_WRITE,
-				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
-				abort();
-			memcpy(first, copy, end - first);
-			mprotect(first, end - first, PROT_READ | PROT_EXEC);
-			free(copy);
-			break;
+			fclose(maps);
+			return (struct text){ .start = first, .size = end - first };
 		}
 	}
-	fclose(maps);
+	abort();
+}
+
+static void move_text(void *function)
+{
+	struct text text = text_around(function);
+	char *copy = memcpy(malloc(text.size), text.start, text.size);
+
+	if (mmap(text.start, text.size, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+		abort();
+	memcpy(text.start, copy, text.size);
+	mprotect(text.start, text.size, PROT_READ | PROT_EXEC);
+	free(copy);
+}
+
+static void remap(void *from, size_t size, void *to)
+{
+	if (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) == MAP_FAILED)
+		abort();
+}
+
+/* Makes the copy elsewhere, and then puts it in the text's place. */
+static void remapped_copy(double duration)
+{
+	void (*outer)(double);
+
+	ready();
+	open_plugin("./a.so", &outer);
+
+	struct text text = text_around((void *)outer);
+
+	remap(memcpy(map_pages((long)text.size / PAGE), text.start, text.size), text.size,
+	      text.start);
+	mprotect(text.start, text.size, PROT_READ | PROT_EXEC);
+	outer(duration);
+}
+
+KEEP static void called_back(void)
+{
+	burn(0.4);
+}
+
+/* Moves b.so's text to where a.so's was. It must need nothing outside that text. */
+static void remapped_plugin(double unused __attribute__((unused)))
+{
+	void (*closed)(double), (*moved)(double);
+
+	ready();
+
+	void *plugin = open_plugin("./a.so", &closed);
+
+	open_plugin("./b.so", &moved);
+
+	struct text to = text_around((void *)closed), from = text_around((void *)moved);
+	void (*outer)(void (*)(void)) = (void *)(to.start + ((char *)moved - from.start));
+
+	dlclose(plugin);
+	remap(from.start, from.size, to.start);
+	outer(called_back);
+	/* b.so's destructors are no longer where the loader expects them. */
+	_exit(0);
 }
 
 static void moved_text(double before_start)
@@ -154,6 +213,8 @@ int main(int argc, char **argv)
 		{ "jit", jit },
 		{ "spoiled", spoiled_file },
 		{ "moved-text", moved_text },
+		{ "remapped-copy", remapped_copy },
+		{ "remapped-plugin", remapped_plugin },
 		{},
 	};
 
