@@ -1,4 +1,8 @@
-/* Counting: at each context switch, credits a CPU's counters to the target that was running. */
+/*
+ * Counting. Faults, switches and migrations come from each task's own counters, so they are right
+ * even where a context switch never reaches the tracepoint, as happens on some kernels. Other
+ * events come from the CPU's perf counters, which are credited for the slices that were seen whole.
+ */
 #pragma once
 
 #include "emit.h"
@@ -19,83 +23,288 @@ struct {
 	__type(value, struct cpu_counts);
 } cpu_counts SEC(".maps");
 
+/* A task's own counters, or what is to be credited to it. */
+struct task_counts {
+	__u64 slots[FIRST_EVENT_SLOT];
+	__u32 pid, tid; /* kept, as a thread that has exited has no ids in a PID namespace */
+};
+
+/* For each target thread, its counters as far as they have been credited. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct task_counts);
+} credited SEC(".maps");
+
+static __always_inline struct cpu_counts *this_cpu_counts(void)
+{
+	return bpf_map_lookup_elem(&cpu_counts, &(__u32){ bpf_get_smp_processor_id() });
+}
+
+static __always_inline struct task_counts *credited_to(struct task_struct *task)
+{
+	return bpf_map_lookup_elem(&credited, &(__u64){ task_key(task) });
+}
+
+static __always_inline void read_own_counts(struct task_counts *own, struct task_struct *task)
+{
+	*own = (struct task_counts){ .pid = task_pid(task), .tid = task_tid(task) };
+	own->slots[SLOT_TIME] = task->se.sum_exec_runtime;
+	/* Like getrusage, leave out the switch that ends a task. */
+	own->slots[SLOT_SWITCHES] = task->exit_state ? 0 : task->nvcsw + task->nivcsw;
+	own->slots[SLOT_MIGRATIONS] = task->se.nr_migrations;
+	own->slots[SLOT_MINOR_FAULTS] = task->min_flt;
+	own->slots[SLOT_MAJOR_FAULTS] = task->maj_flt;
+	own->slots[SLOT_FAULTS] = task->min_flt + task->maj_flt;
+}
+
+/* Whatever the task does from here on will be credited. */
+static __always_inline void begin_crediting(struct task_struct *task)
+{
+	struct task_counts own;
+
+	read_own_counts(&own, task);
+	bpf_map_update_elem(&credited, &(__u64){ task_key(task) }, &own, BPF_NOEXIST);
+}
+
+static __always_inline void end_crediting(struct task_struct *task)
+{
+	bpf_map_delete_elem(&credited, &(__u64){ task_key(task) });
+}
+
+/*
+ * Leaves in `*value` what it has grown by since `*last`. Two CPUs may do this for one task at once.
+ * Global, so that the verifier follows its branches once.
+ */
+__noinline int take_growth(__u64 *last, __u64 *value)
+{
+	if (!last || !value || !settings.counting)
+		return 0;
+
+	__u64 before = *last, now = *value;
+
+	*value = 0;
+	if (now > before && __sync_val_compare_and_swap(last, before, now) == before)
+		*value = now - before;
+	return 0;
+}
+
+/* Fills `credit` with what the task has done since it was last credited. */
+static __always_inline void take_own_counts(struct task_counts *credit, struct task_counts *last,
+					    struct task_struct *task, bool leave_time)
+{
+	read_own_counts(credit, task);
+	credit->pid = last->pid;
+	credit->tid = last->tid;
+	if (leave_time)
+		credit->slots[SLOT_TIME] = 0;
+	take_growth(&last->slots[SLOT_TIME], &credit->slots[SLOT_TIME]);
+#pragma unroll
+	for (int slot = SLOT_SWITCHES; slot < FIRST_EVENT_SLOT; slot++)
+		take_growth(&last->slots[slot], &credit->slots[slot]);
+	credit->slots[SLOT_OWN_TIME] = credit->slots[SLOT_TIME];
+}
+
 /*
  * Reads the count alone, because some kernels refuse bpf_perf_event_read_value(). A group's time
  * on the PMU comes from a clock that the loader adds to the group.
  */
-static __always_inline __u64 read_counter(__u32 cpu, __u32 index, __u64 last)
+static __always_inline __u64 read_counter(__u32 index, __u64 last)
 {
-	__s64 value = (__s64)bpf_perf_event_read(&counters, cpu * settings.counter_count + index);
-	__s64 failed = value >> 63;
+	__u32 key = bpf_get_smp_processor_id() * settings.counter_count + index;
+	__s64 value = (__s64)bpf_perf_event_read(&counters, key), failed = value >> 63;
 
 	/* A counter that this CPU lacks stands still. No branch, to spare the verifier. */
 	barrier_var(failed);
 	return (value & ~failed) | (last & failed);
 }
 
-/* Advances each slot. `credit` is all ones if the differences belong to a target, else 0. */
-static __always_inline void advance_counts(struct cpu_counts *counts, __u32 cpu, __u64 now,
-					   __u64 switches, __u64 credit, __u64 *differences)
+/* `mask` is all ones if the differences belong to a target, else 0. */
+static __always_inline void advance_cpu_counters(struct cpu_counts *counts, __u64 mask,
+						 __u64 *differences)
 {
-	for (__u32 slot = 0; slot < FIRST_EVENT_SLOT + settings.counter_count &&
-			     slot < FIRST_EVENT_SLOT + MAX_COUNTERS;
-	     slot++) {
-		__u64 value = slot == SLOT_TIME	    ? now :
-			      slot == SLOT_SWITCHES ? counts->last[slot] + switches :
-						      read_counter(cpu, slot - FIRST_EVENT_SLOT,
-								   counts->last[slot]);
-		__s64 change = (__s64)(value - counts->last[slot]), fell = change >> 63;
+	for (__u32 i = 0; i < settings.counter_count && i < MAX_COUNTERS; i++) {
+		__u64 value = read_counter(i, counts->last[i]);
+		__s64 change = (__s64)(value - counts->last[i]), fell = change >> 63;
 
 		/* A counter starts again from 0 when its CPU has been offline. */
 		barrier_var(fell);
 
-		__u64 difference = change & ~fell & credit;
+		__u64 difference = change & ~fell & mask;
 
-		counts->last[slot] = value;
-		counts->total[slot] += difference;
+		counts->last[i] = value;
+		counts->total[FIRST_EVENT_SLOT + i] += difference;
 		if (differences)
-			differences[slot] = difference;
+			differences[i] = difference;
 	}
 }
 
-static __always_inline void credit_counts(struct task_struct *prev, struct task_struct *next)
+/* With `is_current`, this also advances the CPU's counters. A credit without a pid is nobody's. */
+static __always_inline void add_credit(struct cpu_counts *counts, struct task_struct *task,
+				       const struct task_counts *credit, bool is_current, __u64 now)
 {
-	__u32 cpu = bpf_get_smp_processor_id();
-	struct cpu_counts *counts = bpf_map_lookup_elem(&cpu_counts, &cpu);
-	bool next_counts = is_target(next);
-
-	/* A switch between two other processes reads no counter. */
-	if (!counts || (!counts->pid && !next_counts))
-		return;
-
-	struct draft draft = { .task = prev,
-			       .time = bpf_ktime_get_ns(),
-			       .kind = RECORD_COUNTS,
-			       .without_stack = true };
+	struct draft draft = {
+		.task = task, .time = now, .kind = RECORD_COUNTS, .without_stack = true
+	};
+	__u64 mask = credit->pid && credit->slots[SLOT_SEEN_TIME] ? ~0ULL : 0;
 	struct record *record = NULL;
-	/* perf's event would fall to the next task. Like getrusage, skip a task's last switch. */
-	__u64 switches = prev->pid != next->pid && !prev->exit_state;
 
-	if (settings.count_by_thread && counts->pid)
+	if (credit->pid) {
+#pragma unroll
+		for (int slot = 0; slot < FIRST_EVENT_SLOT; slot++) {
+			/* Only away from a switch can another program come in between. */
+			if (is_current)
+				counts->total[slot] += credit->slots[slot];
+			else
+				__sync_fetch_and_add(&counts->total[slot], credit->slots[slot]);
+		}
+	}
+	if (settings.count_by_thread && credit->pid)
 		record = record_begin(&draft,
 				      (FIRST_EVENT_SLOT + settings.counter_count) * sizeof(__u64));
-	if (record) {
-		/* A thread that has exited no longer has ids in a PID namespace. */
-		record->pid = counts->pid;
-		record->tid = counts->tid;
-		advance_counts(counts, cpu, draft.time, switches, ~0ULL, (void *)(record + 1));
-		record_submit(&draft, record);
-	} else {
-		advance_counts(counts, cpu, draft.time, switches, counts->pid ? ~0ULL : 0, NULL);
+	if (!record) {
+		if (is_current)
+			advance_cpu_counters(counts, mask, NULL);
+		return;
 	}
+
+	__u64 *slots = (void *)(record + 1);
+
+	record->pid = credit->pid;
+	record->tid = credit->tid;
+	__builtin_memcpy(slots, credit->slots, sizeof(credit->slots));
+	if (is_current)
+		advance_cpu_counters(counts, mask, slots + FIRST_EVENT_SLOT);
+	else
+		record->payload_size = sizeof(credit->slots);
+	record_submit(&draft, record);
+}
+
+/* Credits what a task has done elsewhere, and brings its membership up to date. */
+static __always_inline void settle_other(struct cpu_counts *counts, struct task_struct *task,
+					 bool is_member, bool is_running, __u64 now)
+{
+	struct task_counts *last = credited_to(task), credit;
+
+	if (!last) {
+		if (is_member)
+			begin_crediting(task);
+		return;
+	}
+	if (is_running ? !is_member : task->se.sum_exec_runtime != last->slots[SLOT_TIME]) {
+		/* The time of a running task is for its own CPU to credit. */
+		take_own_counts(&credit, last, task, is_running);
+		if (counts->phase != COUNTING_NOT_BEGUN)
+			add_credit(counts, task, &credit, false, now);
+	}
+	if (!is_member)
+		end_crediting(task);
+}
+
+/* Credits the slice that the current task has run, which ends here. */
+static __always_inline void end_slice(struct cpu_counts *counts, struct task_struct *task,
+				      bool is_member, __u64 now)
+{
+	bool was_seen = counts->running == task_key(task);
+	struct task_counts *last = was_seen || is_member ? credited_to(task) : NULL, credit = {};
+
+	counts->missed_ends += counts->running && !was_seen;
+	if (last) {
+		take_own_counts(&credit, last, task, false);
+	} else if (is_member) {
+		/* Nothing is known of this slice but its length. */
+		credit = (struct task_counts){ .pid = task_pid(task), .tid = task_tid(task) };
+		credit.slots[SLOT_TIME] =
+			task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+		begin_crediting(task);
+	}
+	if (was_seen) {
+		credit.pid = counts->pid;
+		credit.tid = counts->tid;
+		/* The scheduler's own figure for a running task is up to a tick behind. */
+		credit.slots[SLOT_TIME] = credit.slots[SLOT_SEEN_TIME] = now - counts->since;
+		/* A task that has left the cgroup had its counters credited then. */
+		credit.slots[SLOT_OWN_TIME] = last || !is_member ? credit.slots[SLOT_TIME] : 0;
+	}
+	if (counts->phase != COUNTING)
+		credit.pid = 0;
+	add_credit(counts, task, &credit, true, now);
+}
+
+static __always_inline bool is_over(__u64 now)
+{
+	return control.until && now >= control.until;
+}
+
+/* Ends `prev`'s slice and begins `next`'s. They are the same task for a flush. */
+static __always_inline void credit_counts(struct cpu_counts *counts, struct task_struct *prev,
+					  struct task_struct *next, bool is_switch)
+{
+	bool prev_is_member = is_target(prev), next_is_member = is_target(next);
+
+	/* A switch between two other processes reads no counter. */
+	if (!counts->running && !prev_is_member && !next_is_member)
+		return;
+
+	__u64 now = bpf_ktime_get_ns();
+
+	end_slice(counts, prev, prev_is_member, now);
+	if (is_over(now))
+		counts->phase = COUNTING_ENDED;
+	if (!prev_is_member ? counts->running : is_over(now) || prev->__state & TASK_DEAD)
+		end_crediting(prev);
+	if (is_switch && next_is_member)
+		settle_other(counts, next, !is_over(now), false, now);
+	counts->running = next_is_member && !is_over(now) ? task_key(next) : 0;
+	counts->since = now;
+	counts->pid = task_pid(next);
 	counts->tid = task_tid(next);
-	counts->pid = next_counts && draft.time < control.until ? task_pid(next) : 0;
+}
+
+/* For a task that may just have become a target, or ceased to be one. */
+static __always_inline void recount_task(struct task_struct *task)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+	struct cpu_counts *counts = this_cpu_counts();
+
+	if (!counts || task->exit_state)
+		return;
+
+	bool is_member = is_target(task), is_current = task_key(task) == task_key(current);
+
+	if (!is_current || (!is_member && counts->running != task_key(task))) {
+		settle_other(counts, task, is_member, !is_current && is_on_cpu(task),
+			     bpf_ktime_get_ns());
+		return;
+	}
+	if (is_member)
+		begin_crediting(current);
+	credit_counts(counts, current, current, false);
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch_count(__u64 *args)
 {
-	credit_counts((void *)args[1], (void *)args[2]);
+	struct cpu_counts *counts = this_cpu_counts();
+
+	if (counts)
+		credit_counts(counts, (void *)args[1], (void *)args[2], true);
+	return 0;
+}
+
+static __always_inline int flush_this_cpu(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_counts *counts = this_cpu_counts();
+
+	if (!counts)
+		return 0;
+	credit_counts(counts, task, task, false);
+	if (is_over(bpf_ktime_get_ns()))
+		counts->phase = COUNTING_ENDED;
+	else if (control.until)
+		counts->phase = COUNTING;
 	return 0;
 }
 
@@ -103,8 +312,29 @@ int on_switch_count(__u64 *args)
 SEC("raw_tp")
 int flush_counts(void)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	return flush_this_cpu();
+}
 
-	credit_counts(task, task);
+/* A clock on each CPU fires at the run's end, so that a loader that is held up changes nothing. */
+SEC("perf_event")
+int on_deadline(void *context)
+{
+	return flush_this_cpu();
+}
+
+/* Visits every task: before the start, after a move between cgroups, and after a missed switch. */
+SEC("iter/task")
+int sweep_counts(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct cpu_counts *counts = this_cpu_counts();
+
+	if (!task || !counts || task->exit_state)
+		return 0;
+
+	bool is_member = is_target(task);
+
+	if (is_member || settings.filter_mode == FILTER_CGROUPS)
+		settle_other(counts, task, is_member, is_on_cpu(task), bpf_ktime_get_ns());
 	return 0;
 }

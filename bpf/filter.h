@@ -84,3 +84,17 @@ static __always_inline bool is_target(struct task_struct *task)
 
 	return word && *word >> id % 64 & 1;
 }
+
+/* For tables of threads. An id will not do: a thread that execs takes over its leader's. */
+static __always_inline __u64 task_key(struct task_struct *task)
+{
+	__u64 key = (__u64)task;
+
+	barrier_var(key);
+	return key;
+}
+
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}

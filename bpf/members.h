@@ -1,7 +1,14 @@
-/* Keeps the member table true as tasks are born. */
+/* Keeps what is known of the targets true as tasks are born, exec and change cgroup. */
 #pragma once
 
 #include "count.h"
+#include "offcpu.h"
+
+/* Wakes the loader, which then sweeps over the other threads of a process that has moved. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} doorbell SEC(".maps");
 
 static __always_inline void set_member(__u32 id, bool is_member)
 {
@@ -21,8 +28,17 @@ int on_fork(__u64 *args)
 {
 	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
 
-	set_member(task_tid(child),
-		   settings.follow_children && child->pid == child->tgid && is_target(parent));
+	if (settings.filter_mode == FILTER_PROCESSES || settings.filter_mode == FILTER_THREADS)
+		set_member(task_tid(child), settings.follow_children && child->pid == child->tgid &&
+						    is_target(parent));
+	/* A task whose last switch was missed has left its key behind, which this one may have. */
+	if (settings.has_off_cpu)
+		forget_state(child);
+	if (settings.counting) {
+		end_crediting(child);
+		if (is_target(child))
+			begin_crediting(child);
+	}
 	return 0;
 }
 
@@ -37,6 +53,23 @@ int on_exec(__u64 *args)
 	set_member(control.launched_pid, true);
 	control.launched_pid = 0;
 	if (settings.counting)
-		credit_counts(task, task);
+		recount_task(task);
+	return 0;
+}
+
+/* This comes just after the move, and names only the leader of a process that moves whole. */
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_move(__u64 *args)
+{
+	struct task_struct *task = (void *)args[2];
+	bool was_member = settings.counting ? credited_to(task) != NULL : state_of(task) != NULL;
+	__u64 now = bpf_ktime_get_ns();
+
+	if (settings.counting)
+		recount_task(task);
+	else
+		bpf_map_update_elem(&moves, &(__u32){ task->tgid }, &now, BPF_ANY);
+	if (was_member || is_target(task) || task->exit_state)
+		bpf_ringbuf_output(&doorbell, &now, sizeof(now), BPF_RB_FORCE_WAKEUP);
 	return 0;
 }

@@ -78,6 +78,7 @@ struct settings {
 	__u32 counts_ticks;
 	__u32 syscall_strings;
 	__u32 switch_event;
+	__u32 has_off_cpu;
 	__u32 off_cpu_event;
 	__u32 counting;
 	__u32 counter_count;
@@ -89,7 +90,7 @@ struct control {
 	__u64 until; /* nothing is recorded from this time on; 0 before the start */
 	__u64 started_at;
 	__u64 sweep_min_age;
-	__u64 is_first_sweep;
+	__u64 swept_at; /* when the previous sweep began; 0 during the first */
 	__u64 remap_lost_at;
 	__u64 identified_at;
 	__u64 pid_namespace;
@@ -200,8 +201,9 @@ struct switch_payload {
 };
 
 struct off_cpu_payload {
-	__u64 since;
-	__u32 cpu; /* the one that the thread left */
+	__u64 since, until; /* `until` is 0 at the start */
+	__u64 cgroup_id;    /* the one that the thread waits in */
+	__u32 cpu;	    /* the one that the thread left */
 	__u32 preempted;
 };
 
@@ -223,17 +225,32 @@ struct stack_capture {
 	__u64 kernel[MAX_KERNEL_FRAMES];
 };
 
-/* BPF itself counts time and context switches. The CPU's perf events follow, in their order. */
+/* What counting adds up. The CPU's perf events follow, in their order. */
 enum {
-	SLOT_TIME,
+	SLOT_TIME,	/* that targets ran */
+	SLOT_OWN_TIME,	/* the part of it for which their own counters are known */
+	SLOT_SEEN_TIME, /* the part for which the CPU's counters are */
+	/* A task's own counters. */
 	SLOT_SWITCHES,
+	SLOT_MIGRATIONS,
+	SLOT_MINOR_FAULTS,
+	SLOT_MAJOR_FAULTS,
+	SLOT_FAULTS,
 	FIRST_EVENT_SLOT
 };
 
+enum counting_phase {
+	COUNTING_NOT_BEGUN,
+	COUNTING,
+	COUNTING_ENDED
+};
+
 struct cpu_counts {
-	__u32 pid; /* of the target that is running; 0 while others run */
-	__u32 tid;
-	__u64 last[FIRST_EVENT_SLOT + MAX_COUNTERS];
+	__u64 running, since; /* the key of the target that was seen to start running, or 0 */
+	__u32 pid, tid;
+	__u32 phase;
+	__u32 missed_ends; /* slices whose last switch was not seen */
+	__u64 last[MAX_COUNTERS];
 	__u64 total[FIRST_EVENT_SLOT + MAX_COUNTERS];
 };
 

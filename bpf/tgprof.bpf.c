@@ -1,6 +1,7 @@
 /* The one BPF object. The loader loads only the programs that a run needs. */
 #include "count.h"
 #include "members.h"
+#include "offcpu.h"
 #include "query.h"
 #include "remap.h"
 #include "sample.h"

@@ -1,7 +1,10 @@
 """Time spent off the CPU."""
 
 import os
+import time
+from collections import Counter
 
+import pytest
 from pytest import approx
 
 from harness import build
@@ -54,3 +57,35 @@ def test_preemption_is_told_from_sleep(start, profile):
     result = profile(start(*pinned, 0.4), "-e", "off-cpu")
     preempted = result.of(fields={"state": "preempted"})
     assert seconds(preempted) > 0.3 and {sample["sym"] for sample in preempted} >= {"hot"}
+
+
+def test_no_stretch_vanishes_beside_busy_neighbours(start, attach):
+    for _ in range(os.cpu_count()):
+        start("faults", "flood", 1e9).go()
+    timing = {"SLEEP": "0.002", "WORK": "0.00005"}
+    workload = start("rhythm", "naps", 600, env=timing)
+    workload.go()
+    result = attach("-p", workload.pid, "-e", "off-cpu,sched:sched_switch", "-d", 4).finish()
+    counted = Counter(sample["event"] for sample in result.samples)
+    assert counted["off-cpu"] >= counted["sched:sched_switch"] > 300
+
+
+@pytest.mark.parametrize("options", [[], ["-g"]])
+def test_only_time_in_the_cgroup_counts(start, attach, cgroup, options):
+    for name in ("inside", "outside"):
+        (cgroup / name).mkdir()
+    workload = start("threads", "crowd", 3)
+    profiler = attach("--cgroup", cgroup / "inside", "-e", "off-cpu", *options)
+    stayed = 0
+    for stay, away in ((1.3, 0.2), (0.2, 1.2), (0.4, 0.3)):
+        (cgroup / "inside/cgroup.procs").write_text(str(workload.pid))
+        stayed -= time.monotonic()
+        time.sleep(stay)
+        (cgroup / "outside/cgroup.procs").write_text(str(workload.pid))
+        stayed += time.monotonic()
+        time.sleep(away)
+    result = profiler.stop()
+    assert [seconds(result.of(tid=tid)) for tid in result.count("tid")] == [
+        approx(stayed, abs=0.1)
+    ] * 4
+    assert all(cgroup.endswith("/inside") for cgroup in result.count("cgroup"))

@@ -2,12 +2,14 @@
 
 import os
 import re
+import signal
 import time
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import build, cpu_seconds, in_cgroup
+from harness import build, in_cgroup
 from profiling import AS_NOBODY, refusal, run, tgprof
 
 USAGE_EVENTS = ["-e", "page-faults,cs,task-clock"]
@@ -36,17 +38,68 @@ def test_counts_agree_with_getrusage(start, attach, cgroup, by_cgroup):
         assert row["count"] == row["raw"] and row["time_running"] == row["time_enabled"] > 0
 
 
-def test_intervals_of_a_thread_that_never_leaves_its_cpu(neighbour):
-    def time_off_cpu():
-        return time.monotonic() - cpu_seconds(neighbour.pid)
+def test_faults_are_exact_beside_busy_neighbours(start, attach):
+    for _ in range(os.cpu_count()):
+        start("faults", "flood", 1e9).go()
+    workload = start("rhythm", "faults", 30000)
+    workload.go()
+    workload.read()
+    for _ in range(10):
+        profiler = attach("-p", workload.pid, "-e", "{page-faults,cpu-clock}", command="stat")
+        workload.go()
+        truth = workload.read()
+        assert counts(profiler.stop().lines)["page-faults"] == truth["faults"] >= 30000
 
-    before = time_off_cpu()
-    rows = run("stat", "-p", neighbour.pid, "-e", "task-clock", "-I", "200ms", "-d", 1).lines
-    # Other work on the machine may take its CPU after all.
-    taken = max(time_off_cpu() - before, 0)
-    assert [row["count"] / 1e9 for row in rows] == [approx(0.2, abs=0.05 + taken)] * 5
-    assert all(row["count"] for row in rows)
-    assert rows[-1]["time"] - rows[0]["time"] == approx(0.8, abs=0.05)
+
+def places(cgroup):
+    for name in ("inside", "outside"):
+        (cgroup / name).mkdir()
+    return {name.upper(): f"{cgroup}/{name}/cgroup.procs" for name in ("inside", "outside")}
+
+
+@pytest.mark.parametrize("event", ["page-faults", "page-faults:u"])
+def test_a_job_is_counted_from_joining_a_cgroup_until_leaving(start, attach, cgroup, event):
+    workload = start("rhythm", "visit", 500, env=places(cgroup))
+    profiler = attach("--cgroup", cgroup / "inside", "-e", event, command="stat")
+    workload.finish()
+    (row,) = profiler.stop().lines
+    assert row["raw"] == 500 or (event.endswith(":u") and row["time_running"] < row["time_enabled"])
+
+
+def test_running_threads_follow_their_process_between_cgroups(start, attach, cgroup):
+    files = places(cgroup)
+    workload = start("threads", "pair", 600)
+    workload.go()
+    profiler = attach("--cgroup", cgroup / "inside", "-e", "task-clock", command="stat")
+    for place in ("OUTSIDE", "INSIDE", "OUTSIDE"):
+        Path(files[place]).write_text(str(workload.pid))
+        time.sleep(0.5)
+    (row,) = profiler.stop().lines
+    usage = int((cgroup / "inside/cpu.stat").read_text().split()[1]) / 1e6
+    assert row["count"] / 1e9 == approx(usage, rel=0.1)
+
+
+def test_the_duration_holds_while_tgprof_is_stopped(start, attach):
+    workload = start("faults", "flood", 1e9)
+    workload.go()
+    profiler = attach("-p", workload.pid, "-e", "task-clock,faults", "-d", 0.5, command="stat")
+    profiler.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    profiler.send_signal(signal.SIGCONT)
+    late = counts(profiler.finish().lines)
+    usual = counts(run("stat", "-p", workload.pid, "-e", "task-clock,faults", "-d", 0.5).lines)
+    assert 0.1e9 < late["task-clock"] < 0.51e9
+    assert late["faults"] / late["task-clock"] == approx(
+        usual["faults"] / usual["task-clock"], rel=0.5
+    )
+
+
+def test_intervals_of_a_thread_that_never_leaves_its_cpu(start):
+    workload = start("chrt", "--fifo", 1, build("spinner"), 600)
+    workload.go()
+    rows = run("stat", "-p", workload.pid, "-e", "task-clock", "-I", "200ms", "-d", 0.6).lines
+    assert [row["count"] / 1e9 for row in rows] == [approx(0.2, abs=0.06)] * 3
+    assert rows[-1]["time"] - rows[0]["time"] == approx(0.4, abs=0.05)
 
 
 def test_by_thread_includes_threads_that_have_exited(start, profile):

@@ -57,6 +57,11 @@ struct thread_struct {
 	} uw; /* arm64 */
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime, prev_sum_exec_runtime;
+	__u64 nr_migrations;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -64,6 +69,10 @@ struct task_struct {
 	int on_cpu;	  /* one byte in recent kernels */
 	unsigned int cpu; /* moved to thread_info in 5.16 */
 	int prio;
+	struct sched_entity se;
+	unsigned long nvcsw, nivcsw;
+	unsigned long min_flt, maj_flt;
+	__u64 start_time;
 	int exit_state;
 	int pid;
 	int tgid;

@@ -129,6 +129,8 @@ int capture_init(struct capture *capture, const struct capture_options *options,
 	if (check_limits(capture) || usercopy_check(events) ||
 	    load(capture, options, &online, cpus_end(&possible)))
 		return -1;
+	if (capture->program.doorbell)
+		watch(capture->epoll_fd, program_doorbell_fd(&capture->program), EPOLLIN | EPOLLET);
 	report_uncovered_cpus(events, &online);
 	return open_cpus(capture, &online);
 }
@@ -348,6 +350,8 @@ u64 capture_drain(struct capture *capture)
 {
 	u64 now = program_now(&capture->program), age = now - capture->program.control->started_at;
 
+	if (capture->has_off_cpu && program_take_moves(&capture->program))
+		sweep_hasten(&capture->sweep);
 	if (age >= capture->starters_due)
 		capture->starters_due = sources_stop_starters(&capture->sources, age);
 

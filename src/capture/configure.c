@@ -2,9 +2,12 @@
 
 #include <tgprof.skel.h>
 
+#include "base/fs.h"
 #include "event/clocks.h"
 
 #define MAX_WAITING_THREADS 65536
+#define REMEMBERED_MOVES 1024
+#define ROOM_FOR_NEW_THREADS 16384
 #ifdef __x86_64__
 #define SYSCALL_FUNCTION(name) "__x64_sys_" name
 #else
@@ -36,6 +39,8 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 	const typeof(skeleton->progs) *all = &skeleton->progs;
 	bool counting = list->options.counting, samples = false;
 	bool has_addresses = event_list_has_addresses(list);
+	bool has_off_cpu = has_kind(list, EVENT_OFF_CPU), keeps_threads = counting || has_off_cpu;
+	bool follows_moves = keeps_threads && options->filter_mode == FILTER_CGROUPS;
 
 	for (enum event_kind kind = EVENT_CLOCK; kind <= EVENT_WATCHPOINT; kind++)
 		samples |= has_kind(list, kind);
@@ -43,7 +48,9 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 	bpf_program__set_autoload(all->describe_sample_data,
 				  skeleton->rodata->settings.hardware_memory);
 	bpf_program__set_autoload(all->name_address, !counting);
-	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options));
+	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) || keeps_threads);
+	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
+	bpf_map__set_autocreate(skeleton->maps.doorbell, follows_moves);
 	bpf_program__set_autoload(all->on_exec, options->launched_pid);
 	bpf_program__set_autoload(all->on_tracepoint, has_kind(list, EVENT_TRACEPOINT));
 	bpf_program__set_autoload(all->on_probe,
@@ -53,8 +60,11 @@ static void choose_programs(struct tgprof_bpf *skeleton, const struct program_op
 	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
 	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !has_faults(list));
 	bpf_program__set_autoload(all->on_switch, has_kind(list, EVENT_SWITCH));
-	bpf_program__set_autoload(all->on_switch_off_cpu, has_kind(list, EVENT_OFF_CPU));
-	bpf_program__set_autoload(all->sweep_waiting, has_kind(list, EVENT_OFF_CPU));
+	bpf_program__set_autoload(all->on_switch_leave, has_off_cpu);
+	bpf_program__set_autoload(all->on_switch_arrive, has_off_cpu);
+	bpf_program__set_autoload(all->sweep_waiting, has_off_cpu);
+	bpf_program__set_autoload(all->sweep_counts, counting);
+	bpf_program__set_autoload(all->on_deadline, counting && options->has_deadline);
 	bpf_program__set_autoload(all->on_switch_count, counting);
 	bpf_program__set_autoload(all->flush_counts, counting);
 }
@@ -126,6 +136,14 @@ static void describe_event(struct tgprof_bpf *skeleton, const struct event *even
 		settings->off_cpu_event = index;
 }
 
+static u32 threads_on_machine(void)
+{
+	AUTO_FREE char *load = fs_read("/proc/loadavg");
+	const char *total = load ? strchr(load, '/') : NULL;
+
+	return total ? strtoul(total + 1, NULL, 10) : 0;
+}
+
 int configure_object(struct tgprof_bpf *skeleton, const struct program_options *options,
 		     const struct program_sizes *sizes, const struct event_list *list)
 {
@@ -140,6 +158,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 		.min_block_ns = options->min_block_ns,
 		.stack_mode = options->stack_mode,
 		.stack_pages = program_stack_pages(options),
+		.has_off_cpu = has_kind(list, EVENT_OFF_CPU),
 		.counting = list->options.counting,
 		.counter_count = sizes->counter_count,
 		.count_by_thread = options->count_by_thread,
@@ -151,9 +170,13 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	choose_programs(skeleton, options, list);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));
-	if (has_kind(list, EVENT_OFF_CPU))
+	if (settings->has_off_cpu) {
 		bpf_map__set_max_entries(skeleton->maps.waiting, MAX_WAITING_THREADS);
+		bpf_map__set_max_entries(skeleton->maps.moves, REMEMBERED_MOVES);
+	}
 	if (list->options.counting) {
+		bpf_map__set_max_entries(skeleton->maps.credited,
+					 threads_on_machine() + ROOM_FOR_NEW_THREADS);
 		bpf_map__set_max_entries(skeleton->maps.counters,
 					 sizes->cpu_count * MAX(sizes->counter_count, 1));
 		bpf_map__set_max_entries(skeleton->maps.cpu_counts, sizes->cpu_count);

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <malloc.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <tgprof.skel.h>
 
@@ -127,6 +128,21 @@ static int load_object(struct tgprof_bpf *skeleton, const struct event_list *lis
 	return result;
 }
 
+static int ignore_record(void *context UNUSED, void *record UNUSED, size_t size UNUSED)
+{
+	return 0;
+}
+
+int program_doorbell_fd(const struct program *program)
+{
+	return program->doorbell ? bpf_map__fd(program->skeleton->maps.doorbell) : -1;
+}
+
+bool program_take_moves(const struct program *program)
+{
+	return program->doorbell && ring_buffer__consume(program->doorbell) > 0;
+}
+
 int program_load(struct program *program, const struct program_options *options,
 		 const struct program_sizes *sizes, const struct event_list *list)
 {
@@ -145,6 +161,12 @@ int program_load(struct program *program, const struct program_options *options,
 			return explain_load_failure(errno);
 		program->members = members;
 	}
+	if (bpf_program__autoload(program->skeleton->progs.on_cgroup_move)) {
+		program->doorbell = ring_buffer__new(bpf_map__fd(program->skeleton->maps.doorbell),
+						     ignore_record, NULL, NULL);
+		if (!program->doorbell)
+			return explain_load_failure(errno);
+	}
 	return identify(program) ?: attach_hooks(program);
 }
 
@@ -153,6 +175,7 @@ void program_deinit(struct program *program)
 	array_for_each(link, &program->links)
 		close(*link);
 	free(program->links.items);
+	ring_buffer__free(program->doorbell);
 	if (program->members)
 		munmap(program->members, MEMBER_BYTES);
 	tgprof_bpf__destroy(program->skeleton);
@@ -172,8 +195,10 @@ int program_attach(const struct program *program, enum event_kind kind, int perf
 
 int program_open_sweep(const struct program *program)
 {
-	AUTO_CLOSE int link = bpf_link_create(
-		bpf_program__fd(program->skeleton->progs.sweep_waiting), 0, BPF_TRACE_ITER, NULL);
+	const typeof(program->skeleton->progs) *all = &program->skeleton->progs;
+	const struct bpf_program *sweep =
+		bpf_program__autoload(all->sweep_counts) ? all->sweep_counts : all->sweep_waiting;
+	AUTO_CLOSE int link = bpf_link_create(bpf_program__fd(sweep), 0, BPF_TRACE_ITER, NULL);
 
 	return link < 0 ? link : bpf_iter_create(link);
 }
@@ -215,4 +240,10 @@ void program_flush_counts(const struct program *program, u32 cpu)
 {
 	/* It fails only for a CPU that is offline, where there is nothing to credit. */
 	run(program->skeleton->progs.flush_counts, NULL, (int)cpu);
+}
+
+int program_attach_deadline(const struct program *program, int perf_fd)
+{
+	return ioctl(perf_fd, PERF_EVENT_IOC_SET_BPF,
+		     bpf_program__fd(program->skeleton->progs.on_deadline));
 }

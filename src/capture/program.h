@@ -11,7 +11,7 @@
 struct program_options {
 	enum filter_mode filter_mode;
 	u32 launched_pid;
-	bool follows_children, record_cgroup, count_by_thread, verbose;
+	bool follows_children, record_cgroup, count_by_thread, has_deadline, verbose;
 	u32 cgroup_count;
 	u64 cgroup_ids[MAX_CGROUPS];
 	enum stack_mode stack_mode;
@@ -44,6 +44,7 @@ struct program {
 	s64 clock_offset; /* not 0 only in a time namespace */
 	ARRAY(int) links;
 	bool has_fexit;
+	struct ring_buffer *doorbell; /* NULL unless moves between cgroups are followed */
 };
 
 /* Loads the object, and attaches the programs that need no perf event. */
@@ -56,6 +57,12 @@ int program_attach(const struct program *program, enum event_kind kind, int perf
 
 /* Returns an iterator that sweeps over all tasks as it is read, or a negative errno. */
 int program_open_sweep(const struct program *program);
+
+/* Becomes readable when a task moves into or out of the target's cgroups; or -1. */
+int program_doorbell_fd(const struct program *program);
+
+/* Returns whether there has been such a move since the last call. */
+bool program_take_moves(const struct program *program);
 
 /* The clock of the records. Safe in a signal handler. */
 static inline u64 program_now(const struct program *program)
@@ -73,3 +80,4 @@ u64 program_misses(const struct program *program);
 int program_counters_fd(const struct program *program);
 int program_cpu_counts_fd(const struct program *program);
 void program_flush_counts(const struct program *program, u32 cpu);
+int program_attach_deadline(const struct program *program, int perf_fd);

@@ -34,7 +34,7 @@ const struct record *stretches_update(struct stretches *stretches, const struct 
 				      bool is_last)
 {
 	struct stretch *stretch = table_get(&stretches->by_tid, record->tid);
-	u64 since = payload_of(record)->since;
+	u64 since = payload_of(record)->since, until = payload_of(record)->until;
 
 	if (!stretch)
 		table_put(&stretches->by_tid, record->tid, stretch = xcalloc(1, sizeof(*stretch)));
@@ -45,18 +45,18 @@ const struct record *stretches_update(struct stretches *stretches, const struct 
 	if (record->kind == RECORD_OFF_CPU_START || since < stretch->since || stretch->has_ended)
 		return NULL;
 	stretch->has_ended = record->kind == RECORD_OFF_CPU_END;
-	if (record->time <=
-	    stretch->reported_until + (stretch->has_ended || is_last ? 0 : MIN_PART_NS))
+	if (until <= stretch->reported_until + (stretch->has_ended || is_last ? 0 : MIN_PART_NS))
 		return NULL;
 
 	struct record *sample = (struct record *)stretch->record.data;
 
 	sample->kind = RECORD_SAMPLE;
 	sample->time = record->time;
-	sample->period = record->time - stretch->reported_until;
+	sample->period = until - stretch->reported_until;
+	sample->cgroup_id = payload_of(record)->cgroup_id;
 	sample->cpu = payload_of(record)->cpu;
 	memcpy(sample->comm, record->comm, sizeof(sample->comm));
-	stretch->reported_until = record->time;
+	stretch->reported_until = until;
 	return sample;
 }
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 
 #define SWEEP_EVERY_NS (500 * NS_PER_MS)
+#define LEAST_GAP_NS (10 * NS_PER_MS)
 /* BPF writes a byte for each task that it reports, so this many reports come from one read. */
 #define TASKS_PER_READ 2
 
@@ -26,13 +27,18 @@ static u64 min_age(const struct sweep *sweep)
 void sweep_begin(struct sweep *sweep, const struct program *program, bool is_last)
 {
 	close_fd(&sweep->fd);
-	program->control->is_first_sweep = !sweep->count++;
+	program->control->swept_at = sweep->began_at;
 	program->control->sweep_min_age = is_last ? sweep->min_block_ns : min_age(sweep);
 	sweep->began_at = program_now(program);
 	sweep->due_at = sweep->began_at + SWEEP_EVERY_NS;
 	sweep->fd = program_open_sweep(program);
 	if (sweep->fd < 0)
 		log_note("cannot look for blocked threads: %s", strerror(-sweep->fd));
+}
+
+void sweep_hasten(struct sweep *sweep)
+{
+	sweep->due_at = MIN(sweep->due_at, sweep->began_at + LEAST_GAP_NS);
 }
 
 bool sweep_continue(struct sweep *sweep, const struct rings *rings)

@@ -22,7 +22,21 @@ int own_slot(const struct event_list *list, u32 index)
 		return NO_OWN_SLOT;
 	if (event->kind == EVENT_CLOCK)
 		return SLOT_TIME;
-	return attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel ?
-		       SLOT_SWITCHES :
-		       NO_OWN_SLOT;
+	/* A task's counters do not tell user mode from kernel mode. */
+	if (attr->exclude_kernel || attr->exclude_user)
+		return NO_OWN_SLOT;
+	switch (attr->config) {
+	case PERF_COUNT_SW_CONTEXT_SWITCHES:
+		return SLOT_SWITCHES;
+	case PERF_COUNT_SW_CPU_MIGRATIONS:
+		return SLOT_MIGRATIONS;
+	case PERF_COUNT_SW_PAGE_FAULTS_MIN:
+		return SLOT_MINOR_FAULTS;
+	case PERF_COUNT_SW_PAGE_FAULTS_MAJ:
+		return SLOT_MAJOR_FAULTS;
+	case PERF_COUNT_SW_PAGE_FAULTS:
+		return SLOT_FAULTS;
+	default:
+		return NO_OWN_SLOT;
+	}
 }

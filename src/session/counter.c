@@ -67,6 +67,7 @@ static void on_started(void *context)
 	struct counter *counter = context;
 
 	counters_flush(&counter->counters);
+	counters_arm_deadline(&counter->counters);
 	counter->reported_at = counter->run.capture.reached;
 }
 
@@ -77,7 +78,7 @@ int counter_open(struct counter *counter, const struct run_options *options)
 
 	counter->by_thread = options->capture.program.count_by_thread;
 	counter->reported = xcalloc(counter->run.events.events.count, sizeof(struct count));
-	return run_open(&counter->run, options, &handlers);
+	return run_open(&counter->run, options, &handlers) ?: counters_sweep(&counter->counters);
 }
 
 bool counter_run_until(struct counter *counter, u64 time)
@@ -85,6 +86,10 @@ bool counter_run_until(struct counter *counter, u64 time)
 	for (u64 wake = time; run_wait(&counter->run, MIN(wake, time));) {
 		if (run_now(&counter->run) >= time)
 			return true;
+		if (program_take_moves(&counter->run.capture.program)) {
+			counters_sweep(&counter->counters);
+			counters_flush(&counter->counters);
+		}
 		wake = capture_drain(&counter->run.capture);
 	}
 	capture_stop(&counter->run.capture);
@@ -98,9 +103,9 @@ static void hand_over(const struct counter *counter, struct count_set *set,
 	AUTO_FREE struct count_row *rows = xcalloc(list->events.count, sizeof(*rows));
 
 	for (u32 i = 0; i < list->events.count; i++)
-		rows[i] = (struct count_row){ list->events.items[i].name,
-					      list->events.items[i].kind == EVENT_CLOCK,
-					      counters_settle(&counter->counters, i, counts[i]) };
+		rows[i] =
+			(struct count_row){ list->events.items[i].name,
+					    list->events.items[i].kind == EVENT_CLOCK, counts[i] };
 	set->rows = rows;
 	set->row_count = list->events.count;
 	handle(context, set);
@@ -134,6 +139,17 @@ static void report_threads(struct counter *counter, struct count_set *set, count
 	table_clear(&counter->threads, free);
 }
 
+/* A group that turns out to be multiplexed has its earlier time revised, by a little. */
+static struct count count_since(struct count now, struct count before)
+{
+	u64 enabled = now.time_enabled - before.time_enabled;
+	u64 running = now.time_running - MIN(before.time_running, now.time_running);
+
+	return (struct count){ .raw = now.raw - before.raw,
+			       .time_enabled = enabled,
+			       .time_running = MIN(running, enabled) };
+}
+
 static void report_totals(struct counter *counter, struct count_set *set, count_handler *handle,
 			  void *context)
 {
@@ -143,9 +159,7 @@ static void report_totals(struct counter *counter, struct count_set *set, count_
 
 	counters_add_totals(&counter->counters, totals);
 	for (size_t i = 0; i < count; i++)
-		since[i] = (struct count){ totals[i].raw - since[i].raw,
-					   totals[i].time_enabled - since[i].time_enabled,
-					   totals[i].time_running - since[i].time_running };
+		since[i] = count_since(totals[i], since[i]);
 	hand_over(counter, set, since, handle, context);
 }
 
@@ -153,7 +167,7 @@ void counter_report(struct counter *counter, bool with_time, count_handler *hand
 {
 	counters_flush(&counter->counters);
 
-	u64 now = run_now(&counter->run);
+	u64 now = MIN(run_now(&counter->run), counter->run.capture.program.control->until);
 	struct count_set set = { .time = with_time ? clock_ns(CLOCK_REALTIME) : 0,
 				 .elapsed = now - counter->reported_at };
 

@@ -30,7 +30,10 @@ static void on_record(void *context, const struct record *record)
 		tracker_remap(&sampler->tracker, record->pid, remap->start,
 			      page_align(remap->start + remap->length), remap->new_start,
 			      page_align(remap->new_start + remap->new_length));
-	} else if (resolver_resolve(&sampler->resolver, record, &sample)) {
+		return;
+	}
+	audit_count(&sampler->audit, record->event, time, 1);
+	if (resolver_resolve(&sampler->resolver, record, &sample)) {
 		sample.time = time + sampler->wall_offset;
 		sampler->sink->sample(sampler->sink, &sample);
 	}
@@ -41,6 +44,7 @@ static void on_loss(void *context, u32 event, u64 count)
 	struct sampler *sampler = context;
 
 	sampler->resolver.tallies[event].lost += count;
+	audit_count(&sampler->audit, event, sampler->run.capture.reached, count);
 	sampler->sink->loss(sampler->sink,
 			    &(struct loss){ sampler->run.capture.reached + sampler->wall_offset,
 					    &sampler->resolver.labels[event], count });
@@ -53,6 +57,11 @@ static void on_change(void *context, const struct change *change)
 	/* This can be called in the middle of a sample, whose kernel frames must stay. */
 	sampler->kernel_code_changed |= change->kind == CHANGE_KERNEL_CODE;
 	tracker_announce(&sampler->tracker, change);
+}
+
+static void on_started(void *context)
+{
+	audit_read(&((struct sampler *)context)->audit, false);
 }
 
 static bool covers(void *context, u32 pid)
@@ -97,9 +106,11 @@ static void announce_timer_method(const struct event_list *events)
 int sampler_open(struct sampler *sampler, const struct run_options *options,
 		 const struct resolver_options *naming, struct sink *sink)
 {
-	const struct capture_handlers handlers = {
-		.record = on_record, .loss = on_loss, .change = on_change, .context = sampler
-	};
+	const struct capture_handlers handlers = { .record = on_record,
+						   .loss = on_loss,
+						   .change = on_change,
+						   .started = on_started,
+						   .context = sampler };
 	struct run *run = &sampler->run;
 	struct resolver_options resolving = *naming;
 	bool is_wide = run->target.mode == FILTER_CGROUPS || run->target.mode == FILTER_ALL;
@@ -116,6 +127,7 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 		     MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES));
 	resolver_init(&sampler->resolver, &run->events, &run->capture.program, &sampler->tracker,
 		      &resolving);
+	audit_init(&sampler->audit, run);
 	sampler->is_open = true;
 	read_existing_processes(sampler);
 	announce_timer_method(&run->events);
@@ -152,6 +164,8 @@ bool sampler_step(struct sampler *sampler)
 
 	sampler->next_drain = MIN(wanted, now + MIN(MAX(age, FIRST_DRAIN_NS), DRAIN_EVERY_NS));
 	tracker_advance(&sampler->tracker, capture->reached);
+	audit_reach(&sampler->audit, capture->reached);
+	audit_read(&sampler->audit, false);
 	if (now >= sampler->next_sweep)
 		sweep(sampler, now);
 	return true;
@@ -165,8 +179,12 @@ bool sampler_is_caught_up(const struct sampler *sampler)
 int sampler_finish(struct sampler *sampler)
 {
 	const struct program *program = &sampler->run.capture.program;
+
+	audit_read(&sampler->audit, true);
+
 	int status = run_finish(&sampler->run);
 
+	audit_reach(&sampler->audit, UINT64_MAX);
 	sampler->elapsed = program->control->until - program->control->started_at;
 	sampler->skipped_runs = program_misses(program);
 	return status;
@@ -175,6 +193,7 @@ int sampler_finish(struct sampler *sampler)
 void sampler_deinit(struct sampler *sampler)
 {
 	if (sampler->is_open) {
+		audit_deinit(&sampler->audit);
 		tracker_deinit(&sampler->tracker);
 		resolver_deinit(&sampler->resolver);
 	}

@@ -1,6 +1,7 @@
 /* A run that hands samples to a sink. */
 #pragma once
 
+#include "session/audit.h"
 #include "session/resolver.h"
 #include "session/run.h"
 
@@ -9,6 +10,7 @@ struct sampler {
 	struct sink *sink;
 	struct tracker tracker;
 	struct resolver resolver;
+	struct audit audit;
 	bool is_open;
 
 	s64 wall_offset; /* from the records' clock to Unix time */

@@ -102,6 +102,27 @@ static void print_timer_figures(const char *name, const struct event_tally *tall
 			percent(tally->verdicts[TIMER_UNCERTAIN], ticks));
 }
 
+static bool audit_event(const struct sampler *sampler, size_t index, struct audit_finding *finding)
+{
+	return audit_judge(&sampler->audit, index, figures_of(sampler, index, index + 1).skipped,
+			   finding);
+}
+
+static void print_audit(const struct sampler *sampler, size_t index)
+{
+	struct audit_finding finding;
+
+	if (!audit_event(sampler, index, &finding) || !finding.differs)
+		return;
+	log_note(
+		"%s: the samples of the first %.2f s add up to %.3f s, but the kernel charged the target %.3f s; %s",
+		sampler->run.events.events.items[index].name, (double)finding.duration / NS_PER_SEC,
+		(double)finding.sampled / NS_PER_SEC, (double)finding.cpu_time / NS_PER_SEC,
+		finding.sampled < finding.cpu_time ?
+			"the rest went where no sample lands: very short runs, code with interrupts off, other tools' BPF programs, or work in step with -c" :
+			"the excess is time that the hypervisor or interrupts took, or work in step with -c");
+}
+
 static void print_event(const struct sampler *sampler, size_t index)
 {
 	const struct event *event = &sampler->run.events.events.items[index];
@@ -119,6 +140,7 @@ static void print_event(const struct sampler *sampler, size_t index)
 	if (running_share(totals) < 0.995)
 		log_note("%s: multiplexed, so it was sampled only %.0f%% of the time", event->name,
 			 100 * running_share(totals));
+	print_audit(sampler, index);
 	print_timer_figures(event->name, &sampler->resolver.tallies[index]);
 }
 
@@ -207,6 +229,7 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 {
 	const struct event *event = &sampler->run.events.events.items[index];
 	const u64 *verdicts = sampler->resolver.tallies[index].verdicts;
+	struct audit_finding finding;
 
 	buffer_add_text(out, index ? ",{\"event\":" : "{\"event\":");
 	json_add_string(out, event->name);
@@ -215,6 +238,13 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 	buffer_printf(out, ",\"skipped\":%lu,\"running_share\":%.4f",
 		      figures_of(sampler, index, index + 1).skipped,
 		      running_share(&sampler->run.capture.sources.totals[index]));
+	if (audit_event(sampler, index, &finding))
+		buffer_printf(
+			out,
+			",\"check\":{\"duration\":%.6f,\"cpu_time\":%.6f,\"sampled\":%.6f,\"differs\":%s}",
+			(double)finding.duration / NS_PER_SEC,
+			(double)finding.cpu_time / NS_PER_SEC, (double)finding.sampled / NS_PER_SEC,
+			finding.differs ? "true" : "false");
 	if (event->memory_source == MEMORY_SOURCE_TIMER)
 		buffer_printf(
 			out,
