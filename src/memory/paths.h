@@ -8,9 +8,13 @@
 /* Where a function's instructions start, and where its jumps go. One block, to be freed. */
 struct outline;
 
+typedef bool code_fetcher(void *context, u64 address, void *buffer, size_t size);
+
 struct function_code {
 	const u8 *bytes;
-	u64 start, size; /* within the ELF file */
+	u64 start, size;	  /* within the ELF file */
+	code_fetcher *read_table; /* reads elsewhere in the file; may be NULL */
+	void *context;
 };
 
 /* One block, to be freed. The offsets are from its start. */
@@ -29,7 +33,6 @@ struct paths {
 struct outline *outline_create(const struct function_code *code);
 
 /* `fetch` reads bytes of the function, of which only a few are needed. */
-typedef bool code_fetcher(void *context, u64 address, void *buffer, size_t size);
 struct paths *paths_create(const struct outline *outline, u64 address, code_fetcher *fetch,
 			   void *context);
 

@@ -5,6 +5,8 @@
 #include "memory/lift_x86_64.h"
 
 #define MAX_PATH_LENGTH 24
+#define MAX_TABLE_ENTRIES 65536
+#define MAX_STRANGERS 8
 #define NO_TARGET UINT32_MAX
 
 enum flow {
@@ -17,6 +19,7 @@ struct outline_entry {
 	u32 offset, target;
 	u8 length, flow;
 	bool is_padding, is_target;
+	bool is_case; /* a jump table leads here */
 };
 
 struct outline {
@@ -71,8 +74,44 @@ static void mark_flow(struct outline *outline)
 	}
 	for (struct outline_entry *entry = outline->entries + 1;
 	     entry < outline->entries + outline->count; entry++) {
-		if (entry->is_padding && !entry->is_target && entry[-1].flow == FLOW_ENDS)
+		if (entry->is_padding && !entry->is_target && !entry->is_case &&
+		    entry[-1].flow == FLOW_ENDS)
 			entry->flow = FLOW_ENDS;
+	}
+}
+
+/* Returns the address of what may be a jump table: `lea table(%rip)`, or `table(,%index,8)`. */
+static u64 table_in(const ZydisDecodedInstruction *decoded, u64 next_address)
+{
+	const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+
+	if (raw->modrm.mod || raw->disp.size != 32)
+		return 0;
+	if (decoded->attributes & ZYDIS_ATTRIB_HAS_SIB)
+		return raw->sib.scale == 3 ? raw->disp.value : 0;
+	return decoded->mnemonic == ZYDIS_MNEMONIC_LEA ? next_address + raw->disp.value : 0;
+}
+
+/* Entries are addresses, or 32-bit distances from the table. Marking too many only loses paths. */
+static void mark_cases(struct outline *outline, const struct function_code *code, u64 table,
+		       size_t entry_size, u32 *entries_left)
+{
+	u32 strangers = 0;
+
+	for (u64 at = table, value = 0;
+	     *entries_left && code->read_table(code->context, at, &value, entry_size);
+	     at += entry_size, --*entries_left) {
+		u64 offset = (entry_size == sizeof(u64) ? value : table + (s32)value) - code->start;
+		struct outline_entry *entry =
+			offset < code->size ? entry_at(outline, offset) : NULL;
+
+		if (entry)
+			entry->is_case = true;
+		/* A case may be in the function's cold part, so one stranger does not end a table.
+		 */
+		strangers = entry ? 0 : strangers + 1;
+		if (strangers == MAX_STRANGERS)
+			return;
 	}
 }
 
@@ -81,7 +120,9 @@ struct outline *outline_create(const struct function_code *code)
 	ZydisDecoder decoder = new_decoder();
 	ZydisDecodedInstruction decoded;
 	struct buffer block = {};
-	u32 count = 0;
+	ARRAY(u64) tables = {};
+	u32 count = 0, entries_left = MAX_TABLE_ENTRIES;
+	bool jumps_indirectly = false;
 
 	buffer_add(&block, &(struct outline){ code->start }, offsetof(struct outline, entries));
 	for (u32 at = 0; at < code->size &&
@@ -94,13 +135,22 @@ struct outline *outline_create(const struct function_code *code)
 			at, jumps ? at + decoded.length + decoded.raw.imm[0].value.s : NO_TARGET,
 			decoded.length, flow_of(&decoded), decoded.mnemonic == ZYDIS_MNEMONIC_NOP
 		};
+		u64 table = table_in(&decoded, code->start + at + decoded.length);
 
 		buffer_add(&block, &entry, sizeof(entry));
+		jumps_indirectly |= !jumps && decoded.mnemonic == ZYDIS_MNEMONIC_JMP;
+		if (table && code->read_table)
+			array_push(&tables, table);
 	}
 
 	struct outline *outline = xrealloc(block.data, MAX(block.length, sizeof(*outline)));
 
 	outline->count = count;
+	for (size_t i = 0; jumps_indirectly && i < tables.count; i++) {
+		mark_cases(outline, code, tables.items[i], sizeof(s32), &entries_left);
+		mark_cases(outline, code, tables.items[i], sizeof(u64), &entries_left);
+	}
+	free(tables.items);
 	mark_flow(outline);
 	return outline;
 }
@@ -139,7 +189,7 @@ static size_t find_predecessors(const struct outline *outline, const struct outl
 {
 	size_t count = 0;
 
-	if (entry == outline->entries || entry[-1].flow == FLOW_LEAVES)
+	if (entry == outline->entries || entry->is_case || entry[-1].flow == FLOW_LEAVES)
 		return 0;
 	if (entry[-1].flow == FLOWS_ON)
 		found[count++] = entry - 1;

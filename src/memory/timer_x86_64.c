@@ -30,6 +30,25 @@ static bool fetch(void *context, u64 address, void *buffer, size_t size)
 	return true;
 }
 
+/* The sampled thread, and one of its functions. */
+struct table_reader {
+	struct code_reader *reader;
+	const struct image *image;
+	u64 function;
+};
+
+/* By the file's own addresses, so that the entries are those of the code, and not relocated. */
+static bool read_table(void *context, u64 address, void *buffer, size_t size)
+{
+	const struct table_reader *tables = context;
+	const struct mapping *text = space_find(tables->reader->process->space, tables->function);
+	const GElf_Phdr *segment = image_segment_at(tables->image, address);
+
+	return segment && text && text->file &&
+	       code_read_file(tables->reader, text, address - segment->p_vaddr + segment->p_offset,
+			      buffer, size);
+}
+
 /* x86 can be decoded only forwards, so from the function's start. That is done once for each. */
 static const struct outline *outline_of(struct code_reader *reader, u64 start, u64 size,
 					u64 load_bias)
@@ -38,10 +57,17 @@ static const struct outline *outline_of(struct code_reader *reader, u64 start, u
 
 	if (entry && !entry->outline && entry->image && size <= MAX_FUNCTION_BYTES) {
 		AUTO_FREE u8 *bytes = xrealloc(NULL, size);
+		struct table_reader tables = { .reader = reader,
+					       .image = entry->image,
+					       .function = start + load_bias };
+		const struct function_code code = { .bytes = bytes,
+						    .start = start,
+						    .size = size,
+						    .read_table = read_table,
+						    .context = &tables };
 
 		if (code_read(reader, start + load_bias, bytes, size))
-			entry->outline =
-				outline_create(&(struct function_code){ bytes, start, size });
+			entry->outline = outline_create(&code);
 	}
 	return entry ? entry->outline : NULL;
 }
@@ -131,11 +157,6 @@ enum timer_verdict timer_blame(struct code_reader *reader, u64 ip,
 	struct recipe_inputs inputs = inputs_from((const u64 *)payload->registers,
 						  ip - site->address, payload->thread_pointer);
 
-	/* A register that points here was jumped through, by a path that the outline lacks. */
-	for (size_t i = 0; i < RECIPE_INPUTS - 1; i++) {
-		if (inputs.registers[i] == ip)
-			return TIMER_UNCERTAIN;
-	}
 	inputs.peeks = payload->peeks;
 	return timer_judge(paths, &inputs, op, access);
 }

@@ -206,6 +206,37 @@ TEST(the_next_run_is_foreseen_only_if_it_is_certain)
 	assert_int_equal(LOADED_NEXT(CHASE("loop"), [SI] = 0x1000, [CX] = 1), 0);
 }
 
+/* Serves a table at 0x9000 whose one entry, `context`, has the size that is asked for. */
+static bool read_one_entry(void *context, u64 address, void *buffer, size_t size)
+{
+	return address == 0x9000 && memcpy(buffer, context, size);
+}
+
+static u32 paths_into_case(struct snippet code, u64 entry)
+{
+	const struct function_code function = { .bytes = code.start,
+						.start = START,
+						.size = code.end - code.start,
+						.read_table = read_one_entry,
+						.context = &entry };
+	AUTO_FREE struct outline *outline = outline_create(&function);
+	AUTO_FREE struct paths *paths = paths_create(outline, START + (code.sampled - code.start),
+						     fetch, (void *)code.start);
+
+	return paths->count;
+}
+
+TEST(the_load_before_a_case_is_not_blamed_for_the_jump_there)
+{
+	struct snippet code =
+		FUNCTION("mov 0x9000(,%%rax,8),%%rax; jmp *%%rax; mov (%%rsi),%%rdx; 9: ret");
+	u64 address = START + (code.sampled - code.start);
+
+	assert_int_equal(paths_into_case(code, 0), 1);
+	assert_int_equal(paths_into_case(code, address), 0);
+	assert_int_equal(paths_into_case(code, (u32)(address - 0x9000)), 0);
+}
+
 TEST(nothing_is_invented)
 {
 	assert_int_equal(LOADED("1: mov (%%rsi),%%rsi; 9: jmp 1b", [SI] = 0x1000), 0);
@@ -233,6 +264,7 @@ int memory_tests(void)
 		cmocka_unit_test(the_path_that_was_taken_is_told_by_its_branch),
 		cmocka_unit_test(a_pointer_that_is_still_in_memory),
 		cmocka_unit_test(the_next_run_is_foreseen_only_if_it_is_certain),
+		cmocka_unit_test(the_load_before_a_case_is_not_blamed_for_the_jump_there),
 		cmocka_unit_test(nothing_is_invented),
 #endif
 	};
