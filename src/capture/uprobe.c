@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <tgprof.skel.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "capture/perf.h"
 
@@ -42,7 +43,11 @@ struct uprobes {
  */
 static bool has_sound_links(void)
 {
-	struct btf *kernel = btf__load_vmlinux_btf();
+	struct btf *kernel = btf__parse_raw("/sys/kernel/btf/vmlinux");
+
+	if (!kernel)
+		fs_exit_if_exhausted(errno);
+
 	int id = kernel ? btf__find_by_name_kind(kernel, "bpf_attach_type", BTF_KIND_ENUM) : -1;
 	/* The enum ends with a count of the others. */
 	bool found = id > 0 && btf_vlen(btf__type_by_id(kernel, id)) > ATTACH_UPROBE_SESSION + 1;
@@ -81,7 +86,9 @@ struct uprobes *uprobes_create(struct sources *sources)
 	if (uprobes->link_object &&
 	    !load_for_links(uprobes->link_object, sources->program->skeleton))
 		return uprobes;
-	log_note("cannot load the BPF program for uprobes: %s", strerror(errno));
+	/* libbpf has one error for any failure to read the BTF, which was there a moment ago. */
+	log_note("cannot load the BPF program for uprobes: %s",
+		 strerror(errno == ESRCH ? ENOMEM : errno));
 	uprobes_destroy(uprobes);
 	return NULL;
 }

@@ -2,6 +2,8 @@
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
@@ -53,6 +55,27 @@ static bool has_sane_sizes(Elf *elf, bool inflated)
 	return true;
 }
 
+/* Any other crash goes on when this returns. */
+static void explain_crash(int number UNUSED)
+{
+	static const char message[] = "tgprof: out of memory: raise 'ulimit -v'\n";
+
+	if (errno == ENOMEM && write(STDERR_FILENO, message, sizeof(message) - 1))
+		_exit(1);
+}
+
+/* libdw takes some allocations for granted, which holds unless the address space is limited. */
+static void prepare_for_shortage(void)
+{
+	const struct sigaction action = { .sa_handler = explain_crash, .sa_flags = SA_RESETHAND };
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY)
+		return;
+	sigaction(SIGABRT, &action, NULL);
+	sigaction(SIGSEGV, &action, NULL);
+}
+
 Dwarf *elf_open_dwarf(Elf *elf)
 {
 	static const char *const string_sections[] = { ".debug_str", ".debug_line_str",
@@ -62,6 +85,7 @@ Dwarf *elf_open_dwarf(Elf *elf)
 	GElf_Shdr header;
 
 	elf_report_shortage();
+	prepare_for_shortage();
 	/* libdw 0.188 runs off the end of a last string that has no terminator. */
 	for (size_t i = 0; dwarf && i < ARRAY_SIZE(string_sections); i++) {
 		Elf_Data *strings = elf_section_data(elf, string_sections[i], &header);

@@ -1,6 +1,6 @@
+#include "base/buffer.h"
 #include "event/fields.h"
 #include "event/layout.h"
-#include "format/text.h"
 #include "unit.h"
 
 /* As on a real-time kernel, an extra common field moves every other one. */
@@ -18,6 +18,20 @@ static const char format[] =
 	"\tfield:__data_loc s16[] steps;\toffset:36;\tsize:4;\tsigned:1;\n"
 	"\tfield:__data_loc char[] beyond;\toffset:40;\tsize:4;\tsigned:0;\n\n"
 	"print fmt: \"%s\", NO_PARSER_KNOWS(REC->delta)\n";
+
+static void describe(struct buffer *text, const struct field *field)
+{
+	if (field->type == FIELD_NULL)
+		buffer_add_text(text, "null");
+	else if (field->type == FIELD_TEXT)
+		buffer_add(text, field->text, field->length);
+	else if (field->type != FIELD_ARRAY)
+		buffer_printf(text, field->type == FIELD_HEX ? "%#lx" : "%ld", field->number);
+	for (u32 i = 0; field->type == FIELD_ARRAY && i < field->length; i++) {
+		describe(text, &field->items[i]);
+		buffer_add_char(text, ',');
+	}
+}
 
 TEST(fields_are_where_the_format_says)
 {
@@ -39,11 +53,13 @@ TEST(fields_are_where_the_format_says)
 
 	assert_int_equal(layout_parse(event, format), 42);
 	fields_decode(&decoded, event, (const u8 *)&record, sizeof(record));
-	text_add_fields(&text, &(struct sample){ .fields = decoded.fields.items,
-						 .field_count = decoded.fields.count });
+	array_for_each(field, &decoded.fields) {
+		buffer_printf(&text, " %s=", field->name);
+		describe(&text, field);
+	}
 	assert_string_equal(
 		buffer_text(&text),
-		" delta=-5 saddr=[10,255] where=0xffff888000001234 comm=full path=/ab note=hi steps=[1,-2] beyond=null");
+		" delta=-5 saddr=10,255, where=0xffff888000001234 comm=full path=/ab note=hi steps=1,-2, beyond=null");
 	free(text.data);
 	fields_deinit(&decoded);
 	event_list_deinit(&list);
