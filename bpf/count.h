@@ -239,9 +239,10 @@ static __always_inline bool is_over(__u64 now)
 
 /* Ends `prev`'s slice and begins `next`'s. They are the same task for a flush. */
 static __always_inline void credit_counts(struct cpu_counts *counts, struct task_struct *prev,
-					  struct task_struct *next, bool is_switch)
+					  bool prev_is_member, struct task_struct *next,
+					  bool is_switch)
 {
-	bool prev_is_member = is_target(prev), next_is_member = is_target(next);
+	bool next_is_member = is_target(next);
 
 	/* A switch between two other processes reads no counter. */
 	if (!counts->running && !prev_is_member && !next_is_member)
@@ -278,9 +279,9 @@ static __always_inline void recount_task(struct task_struct *task)
 			     bpf_ktime_get_ns());
 		return;
 	}
+	credit_counts(counts, current, is_member && credited_to(current), current, false);
 	if (is_member)
 		begin_crediting(current);
-	credit_counts(counts, current, current, false);
 }
 
 SEC("tp_btf/sched_switch")
@@ -289,7 +290,8 @@ int on_switch_count(__u64 *args)
 	struct cpu_counts *counts = this_cpu_counts();
 
 	if (counts)
-		credit_counts(counts, (void *)args[1], (void *)args[2], true);
+		credit_counts(counts, (void *)args[1], is_target((void *)args[1]), (void *)args[2],
+			      true);
 	return 0;
 }
 
@@ -300,7 +302,7 @@ static __always_inline int flush_this_cpu(void)
 
 	if (!counts)
 		return 0;
-	credit_counts(counts, task, task, false);
+	credit_counts(counts, task, is_target(task), task, false);
 	if (is_over(bpf_ktime_get_ns()))
 		counts->phase = COUNTING_ENDED;
 	else if (control.until)

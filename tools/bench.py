@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 from harness import (
@@ -425,6 +426,40 @@ def own_cost(label: str, arguments: Sequence[object], work: Sequence[object]) ->
         f"{cost.peak_mb:.0f} MB",
         cost.lost,
     ]
+
+
+def sampled_share(tool: Tool, sleep: float, work: float, rate: int) -> float:
+    """The percentage of a polling thread's CPU time that its samples add up to."""
+    # Long enough for about 150 samples, within limits.
+    duration = min(max(150 / rate * (sleep + work) / work, 1), 8)
+    timing = {"SLEEP": str(sleep), "WORK": str(work)}
+    workload = Workload([build("rhythm"), "naps", duration], env=timing)
+    try:
+        with tool.watching(workload.pid, Cost(), warm=False):
+            workload.go()
+            truth = float(workload.read()["cpu"])
+    finally:
+        workload.end()
+    return 100 * len(Path("kept-samples").read_text().splitlines()) / rate / truth
+
+
+@row
+def bias() -> None:
+    sleeps_and_work = [(50, 20), (100, 100), (300, 20), (450, 500), (900, 50), (1000, 1000)]
+    sleeps_and_work += [(3000, 300), (5000, 5000), (9000, 1000), (30000, 3000)]
+    count = ["sh", "-c", "perf script -i perf.data -F period > kept-samples"]
+    lines = []
+    for sleep, work in sleeps_and_work:
+        line = [f"{sleep} µs", f"{work} µs"]
+        for rate in (99, 997, 1000):
+            tools = [
+                tgprof("-F", rate, "--format", "json", "-o", "kept-samples"),
+                replace(perf("-e", "cpu-clock", "-F", rate), afterwards=count),
+            ]
+            shares = [sampled_share(tool, sleep / 1e6, work / 1e6, rate) for tool in tools]
+            line.append("{:.0f}%, {:.0f}%".format(*shares))
+        lines.append(line)
+    table("Sampled share of CPU time: tgprof, perf", "Sleep|Work|99 Hz|997 Hz|1,000 Hz", lines)
 
 
 @row

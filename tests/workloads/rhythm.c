@@ -31,6 +31,7 @@ static void naps(double duration)
 		spin_until(seconds(CLOCK_MONOTONIC) + work);
 	}
 	say("{\"cpu\":%f}", thread_seconds() - began.cpu);
+	wait_for_line();
 }
 
 KEEP static void first_half(double end)
