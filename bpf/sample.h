@@ -4,6 +4,7 @@
 #include "emit.h"
 #include "entry.h"
 #include "peek.h"
+#include "update.h"
 
 #define IBS_DATA3_LOAD (1 << 0)
 #define IBS_DATA3_STORE (1 << 1)
@@ -60,15 +61,38 @@ static __always_inline void read_memory_sample(struct memory_sample *memory,
 		memory->latency = BPF_CORE_READ(data, weight.full);
 }
 
-/* IBS cannot select loads or stores in hardware. Returns NO_EVENT for an op that nobody wants. */
-static __always_inline __u32 split_ibs(__u64 cookie, const struct memory_sample *memory)
+/* Global, so that the verifier follows its branches once. */
+__noinline int updates_memory(__u64 ip)
 {
-	__u32 load_event = cookie & NO_EVENT, store_event = cookie >> 16 & NO_EVENT;
+	__u64 code;
 
-	if (memory->data_source & PERF_MEM_OP_LOAD && load_event != NO_EVENT &&
-	    memory->latency >= event_state(load_event)->min_latency)
-		return load_event;
-	return memory->data_source & PERF_MEM_OP_STORE ? store_event : NO_EVENT;
+	if (!settings.hardware_memory)
+		return 0;
+	if (is_kernel_address(ip) ? bpf_probe_read_kernel(&code, sizeof(code), (void *)ip) :
+				    bpf_probe_read_user(&code, sizeof(code), (void *)ip))
+		return 0;
+	return instruction_updates_memory(code);
+}
+
+/* IBS cannot select loads or stores in hardware. Each returns NO_EVENT if the op is not wanted. */
+static __always_inline __u32 ibs_load_event(__u64 cookie, const struct memory_sample *memory)
+{
+	__u32 event = cookie & NO_EVENT;
+
+	if (event == NO_EVENT || !(memory->data_source & PERF_MEM_OP_LOAD) ||
+	    memory->latency < event_state(event)->min_latency)
+		return NO_EVENT;
+	return event;
+}
+
+static __always_inline __u32 ibs_store_event(__u64 cookie, const struct memory_sample *memory,
+					     __u64 ip)
+{
+	__u32 event = cookie >> 16 & NO_EVENT;
+
+	if (event == NO_EVENT || memory->data_source & PERF_MEM_OP_STORE)
+		return event;
+	return memory->data_source & PERF_MEM_OP_LOAD && updates_memory(ip) ? event : NO_EVENT;
 }
 
 static __always_inline void fill_sample_payload(struct sample_payload *payload,
@@ -131,6 +155,23 @@ static __always_inline bool interrupted_entry(struct sample_context *context,
 #endif
 }
 
+static __always_inline void emit_sample(struct draft *draft, __u32 event,
+					const struct memory_sample *memory)
+{
+	if (!draft_for_event(draft, event))
+		return;
+
+	struct record *record = record_begin(draft, settings.sample_payload_size);
+
+	if (!record)
+		return;
+	fill_sample_payload((void *)(record + 1), draft, memory);
+	if (settings.stack_mode != STACKS_OFF && settings.has_hardware &&
+	    event_state(event)->flags & FROM_NMI && interrupted_entry(draft->context, draft->task))
+		disown_user_stack(record);
+	record_submit(draft, record);
+}
+
 /* Returns 0, which keeps the sample out of the perf buffer. */
 SEC("perf_event")
 int on_sample(struct sample_context *context)
@@ -156,8 +197,6 @@ int on_sample(struct sample_context *context)
 		read_memory_sample(&memory, context, flags);
 	else if (flags & WANTS_ADDRESS)
 		memory.address = context->address;
-	if (settings.hardware_memory && is_split)
-		event = split_ibs(cookie, &memory);
 	draft.ip = context->registers[WORD_IP];
 	draft.period = context->period;
 	/* Else the compiler may reach it through a moved context, which the verifier refuses. */
@@ -165,17 +204,20 @@ int on_sample(struct sample_context *context)
 	if (cookie & (COOKIE_STARTER | COOKIE_SPREAD) && !weigh_spread_tick(&draft, cookie))
 		return 0;
 	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
-	if (event == NO_EVENT || !draft_for_event(&draft, event))
-		return 0;
 
-	struct record *record = record_begin(&draft, settings.sample_payload_size);
+	__u32 store_event = NO_EVENT;
 
-	if (record) {
-		fill_sample_payload((void *)(record + 1), &draft, &memory);
-		if (settings.stack_mode != STACKS_OFF && settings.has_hardware &&
-		    event_state(event)->flags & FROM_NMI && interrupted_entry(context, draft.task))
-			disown_user_stack(record);
-		record_submit(&draft, record);
+	if (settings.hardware_memory && is_split) {
+		event = ibs_load_event(cookie, &memory);
+		store_event = ibs_store_event(cookie, &memory, draft.ip);
+	}
+	/* An op that loads and stores is a sample of each event. A loop keeps the program small. */
+#pragma nounroll
+	for (int round = 0; round <= settings.hardware_memory; round++) {
+		if (event != NO_EVENT)
+			emit_sample(&draft, event, &memory);
+		event = store_event;
+		memory.data_source = (memory.data_source & ~PERF_MEM_OP_LOAD) | PERF_MEM_OP_STORE;
 	}
 	return 0;
 }

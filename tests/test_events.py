@@ -59,6 +59,32 @@ def test_no_event_displaces_another(start, profile, events):
     assert {event["event"]: event["samples"] for event in result.summary["events"]} == counts
 
 
+@pytest.mark.parametrize(
+    "first,second",
+    [
+        ("cpu-clock", "cpu-clock"),
+        ("cpu-clock/name=a/", "page-faults/name=a/"),
+        ("{faults,cs}", "{cs,migrations}"),
+        ("off-cpu", "off-cpu"),
+        ("mem:0x1000", "mem:0x1000"),
+        ("uprobe:libc:getppid", "uprobe:libc:getppid"),
+        ("sched:sched_process_exec", "cs/name=sched:sched_process_exec/"),
+    ],
+)
+def test_two_sampled_events_cannot_share_a_name(first, second):
+    assert "named twice" in refusal("-e", first, "-e", second, "--", "true", status=2)
+
+
+def test_overlapping_wildcards_give_each_hit_once():
+    result = run("-e", "sched:sched_process_ex*,sched:sched_process_exec", "--", "true")
+    assert result.count("event")["sched:sched_process_exec"] == 1
+
+
+def test_one_event_can_be_counted_twice():
+    first, second = run("stat", "-e", "faults,faults", "--", "true").lines
+    assert first["count"] == second["count"] > 0
+
+
 @pytest.mark.parametrize("modifier,dso", [("k", "[kernel]"), ("u", "[vdso]")])
 def test_modifiers_choose_kernel_or_user(start, profile, modifier, dso):
     mode = "read" if modifier == "k" else "clock"
@@ -81,7 +107,14 @@ def test_kernel_names_agree_with_kallsyms(start, profile):
 @without_pmu
 @pytest.mark.parametrize(
     "event",
-    ["cycles", "LLC-load-misses", "r01cd", "cpu/event=0x3c/", "BR_MISP_RETIRED:ALL_BRANCHES"],
+    [
+        "cycles",
+        "LLC-load-misses",
+        "r01cd",
+        "cpu/event=0x3c/",
+        "BR_MISP_RETIRED:ALL_BRANCHES",
+        "br_misp_retired.all_branches",
+    ],
 )
 def test_hardware_events_without_a_pmu_suggest_the_clock(event):
     message = refusal("-e", event, "--", "true", status=1)
@@ -123,4 +156,5 @@ def test_list_shows_only_what_this_machine_has():
     assert {"cpu-clock", "page-faults", "mem_loads", "off-cpu", "sched:sched_switch"} <= set(listed)
     assert HAS_PMU or "cycles" not in listed
     assert "prev_comm" in run("list", "sched:sched_sw*").text
+    assert "prev_comm" in run("list", "SCHED.SCHED_SW").text
     assert "nothing-like-it" in refusal("list", "nothing-like-it", status=1)

@@ -25,6 +25,18 @@ int perf_open_in_cgroup(const struct perf_event_attr *attr, int cgroup_fd, int c
 	return open_with_flags(*attr, cgroup_fd, cpu, -1, PERF_FLAG_PID_CGROUP);
 }
 
+u64 perf_max_frequency(void)
+{
+	return fs_read_number(0, "/proc/sys/kernel/perf_event_max_sample_rate");
+}
+
+int perf_try_open(const struct perf_event_attr *attr, u32 cpu)
+{
+	AUTO_CLOSE int fd = perf_open(attr, -1, (int)cpu, -1);
+
+	return fd < 0 ? errno : 0;
+}
+
 bool perf_can_open(const struct event *event)
 {
 	struct perf_event_attr attr = event->encodings[0].attr;
@@ -37,14 +49,13 @@ bool perf_can_open(const struct event *event)
 	return fd >= 0;
 }
 
-static bool has_core_pmu(void)
+static bool lacks_core_pmu(void)
 {
 	struct pmus pmus = { .root = PMU_SYSFS };
-	const struct pmu *cores[MAX_CORE_PMUS];
-	size_t count = pmu_cores(&pmus, cores);
+	bool lacks = !pmus_have_cores(&pmus) && !pmus.shortage;
 
 	pmus_deinit(&pmus);
-	return count;
+	return lacks;
 }
 
 static const char *permission_mend(const struct event *event)
@@ -61,12 +72,19 @@ static const char *permission_mend(const struct event *event)
 static const char *hardware_cause(const struct perf_event_attr *attr, int cpu, bool in_group,
 				  int error)
 {
-	AUTO_CLOSE int alone = in_group ? perf_open(attr, -1, cpu, -1) : -1;
+	struct perf_event_attr host_only = *attr;
 
-	if (alone >= 0)
+	host_only.exclude_guest = 1;
+	if (in_group && !perf_try_open(attr, cpu))
 		return "its group has more events than the PMU can count at once, or mixes PMUs; split the group";
-	if (!has_core_pmu())
+	if (lacks_core_pmu())
 		return "this machine has no PMU, as is usual in virtual machines; use 'cpu-clock' to see where the time goes";
+	if (error == ENXIO)
+		return "it needs a register that the hypervisor does not provide";
+	if (error == EOPNOTSUPP && !attr->exclude_guest && !perf_try_open(&host_only, cpu))
+		return "a virtual machine has been given the PMU, so guests cannot be counted; remove 'G'";
+	if (attr->precise_ip == 3 && (error == EINVAL || error == EOPNOTSUPP))
+		return "this PMU cannot sample it with ':ppp'; use ':P' for the best that it can do";
 	if (attr->precise_ip && error == EOPNOTSUPP)
 		return "this PMU cannot sample it precisely; remove the 'p' modifiers";
 	if (error == EOPNOTSUPP && attr->sample_period)
@@ -85,7 +103,7 @@ int perf_explain(const struct event *event, const struct perf_event_attr *attr, 
 		cause = permission_mend(event);
 	else if (error == EMFILE)
 		cause = "too many open files; raise 'ulimit -n'";
-	else if (event->kind == EVENT_HARDWARE)
+	else if (event->kind == EVENT_HARDWARE && error != ENFILE && error != ENOMEM)
 		cause = hardware_cause(attr, cpu, in_group, error);
 	else if (event->kind == EVENT_WATCHPOINT && error == ENOSPC)
 		cause = "the CPU's debug registers are all in use; watch fewer addresses, or detach the debugger";

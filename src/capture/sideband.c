@@ -8,7 +8,6 @@
 #include "capture/perf.h"
 
 #define MAX_RECORD (PATH_MAX + 256)
-#define MIN_SIZE (16 * KIB)
 
 /* Each of these is followed by more, and ends with the time. */
 struct mmap2_record {
@@ -31,7 +30,7 @@ struct throttle_record {
 	u64 time, id;
 };
 
-int sideband_open(struct sideband *sideband, u32 cpu, u64 size, bool data_mappings)
+enum sideband_result sideband_open(struct sideband *sideband, u32 cpu, u64 size, bool data_mappings)
 {
 	const struct perf_event_attr attr = {
 		.size = sizeof(attr),
@@ -53,19 +52,22 @@ int sideband_open(struct sideband *sideband, u32 cpu, u64 size, bool data_mappin
 	};
 
 	*sideband = (struct sideband){ .fd = perf_open(&attr, -1, (int)cpu, -1) };
-	for (size = MAX(size, (u64)getpagesize()); sideband->fd >= 0; size /= 2) {
-		void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED,
-				  sideband->fd, 0);
+	if (sideband->fd < 0)
+		return SIDEBAND_FAILED;
 
-		if (page != MAP_FAILED) {
-			sideband->page = page;
-			sideband->size = size;
-			return 0;
-		}
-		if (errno != EPERM || size <= MIN_SIZE)
-			close_fd(&sideband->fd);
+	void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED,
+			  sideband->fd, 0);
+
+	if (page == MAP_FAILED) {
+		int error = errno;
+
+		close_fd(&sideband->fd);
+		errno = error;
+		return error == EPERM ? SIDEBAND_TOO_LARGE : SIDEBAND_FAILED;
 	}
-	return -1;
+	sideband->page = page;
+	sideband->size = size;
+	return SIDEBAND_OPENED;
 }
 
 void sideband_close(struct sideband *sideband)

@@ -21,8 +21,17 @@ struct sideband_handlers {
 	s64 clock_offset;
 };
 
-/* Returns -1 with errno set. `size` is a power of two; less is taken if locked memory is short. */
-int sideband_open(struct sideband *sideband, u32 cpu, u64 size, bool data_mappings);
+#define SIDEBAND_MIN_SIZE MAX(16 * KIB, (u64)getpagesize())
+
+enum sideband_result {
+	SIDEBAND_OPENED,
+	SIDEBAND_FAILED,    /* with errno set */
+	SIDEBAND_TOO_LARGE, /* for the memory that this user may still lock */
+};
+
+/* `size` is a power of two. */
+enum sideband_result sideband_open(struct sideband *sideband, u32 cpu, u64 size,
+				   bool data_mappings);
 void sideband_close(struct sideband *sideband);
 
 void sideband_read(struct sideband *sideband, const struct sideband_handlers *handlers);

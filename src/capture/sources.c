@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "capture/perf.h"
+#include "capture/stepping.h"
 
 void sources_init(struct sources *sources)
 {
@@ -48,12 +49,37 @@ static void close_list(struct sources *sources, struct source_list *list)
 	*list = (struct source_list){};
 }
 
+static void close_sidebands(struct sources *sources)
+{
+	for (u32 cpu = 0; cpu < sources->cpu_count; cpu++)
+		sideband_close(&sources->by_cpu[cpu].sideband);
+}
+
+/* The kernel lowers its limit when hardware samples take long, and never raises it again. */
+static void report_lowered_limit(const struct event_list *list)
+{
+	bool samples_hardware = false;
+
+	array_for_each(event, &list->events)
+		samples_hardware |= event->kind == EVENT_HARDWARE && !list->options.counting;
+
+	u64 before = list->options.max_frequency, now = samples_hardware ? perf_max_frequency() : 0;
+
+	if (now && now < before)
+		log_note(
+			"samples took so long that the kernel lowered its highest rate to %lu Hz, for the whole machine; 'sysctl kernel.perf_event_max_sample_rate=%lu' restores it",
+			now, before);
+}
+
 void sources_close(struct sources *sources)
 {
-	for (u32 cpu = 0; sources->by_cpu && cpu < sources->cpu_count; cpu++) {
+	if (!sources->by_cpu || sources->is_closed)
+		return;
+	sources->is_closed = true;
+	for (u32 cpu = 0; cpu < sources->cpu_count; cpu++)
 		close_list(sources, &sources->by_cpu[cpu].list);
-		sideband_close(&sources->by_cpu[cpu].sideband);
-	}
+	close_sidebands(sources);
+	report_lowered_limit(sources->events);
 }
 
 void sources_deinit(struct sources *sources)
@@ -96,6 +122,24 @@ static int open_scoped(const struct sources *sources, const struct opening *open
 	return perf_open_in_cgroup(&opening->attr, *sources->only_cgroup_fd, (int)cpu);
 }
 
+/* The events that are already running may have made the kernel lower its highest rate. */
+static int open_within_limit(struct perf_event_attr *attr, u32 cpu, int leader)
+{
+	int fd = perf_open(attr, -1, (int)cpu, leader);
+
+	while (fd < 0 && errno == EINVAL && attr->freq) {
+		u64 limit = perf_max_frequency();
+
+		if (!limit || limit >= attr->sample_freq) {
+			errno = EINVAL;
+			break;
+		}
+		attr->sample_freq = limit;
+		fd = perf_open(attr, -1, (int)cpu, leader);
+	}
+	return fd;
+}
+
 /* Returns 1 if the CPU has gone offline. */
 static int open_one(struct sources *sources, const struct opening *opening, u32 cpu)
 {
@@ -110,7 +154,7 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 		attr.sample_type |= PERF_SAMPLE_RAW;
 
 	int scoped = open_scoped(sources, opening, cpu);
-	int fd = scoped >= 0 ? scoped : perf_open(&attr, -1, (int)cpu, leader), error = errno;
+	int fd = scoped >= 0 ? scoped : open_within_limit(&attr, cpu, leader), error = errno;
 	struct cpus online;
 
 	if (fd < 0 && error == ENODEV && !cpus_read(&online, "online") && !cpus_has(&online, cpu))
@@ -125,11 +169,14 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 
 	struct source *source = &here->list.all.items[here->list.all.count - 1];
 
-	if (!attr.sample_period)
+	if (!attr.sample_period && opening->role != OPEN_AUXILIARY)
 		return 0;
-	if (attach_program(sources, source, opening->cookie))
+	if (attr.sample_period && attach_program(sources, source, opening->cookie))
 		return -1;
-	/* Without a perf ring, the kernel throws its notices of throttling away. */
+	/*
+	 * Without a perf ring, the kernel throws its notices of throttling away. From Linux 6.16
+	 * they come from a group's leader, even one that takes no samples.
+	 */
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &source->id) ||
 	    ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, here->sideband.fd))
 		return log_error("cannot watch '%s' for throttling: %s", event->name,
@@ -137,21 +184,89 @@ static int open_one(struct sources *sources, const struct opening *opening, u32 
 	return 0;
 }
 
+static enum sideband_result open_sideband(struct sources *sources, u32 cpu, u64 size)
+{
+	return sideband_open(&sources->by_cpu[cpu].sideband, cpu, size,
+			     event_list_has_addresses(sources->events));
+}
+
+/* Returns false if they do not all fit. Other failures show when that CPU's events are opened. */
+static bool open_all_sidebands(struct sources *sources)
+{
+	for (u32 cpu = 0; cpu < sources->cpu_count; cpu++) {
+		if (open_sideband(sources, cpu, sources->sideband_size) == SIDEBAND_TOO_LARGE)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Without CAP_IPC_LOCK, all of a user's perf rings share one allowance, and nothing tells how much
+ * of it is left. So the rings shrink together until every CPU has one.
+ */
+static void size_sidebands(struct sources *sources)
+{
+	while (!open_all_sidebands(sources) && sources->sideband_size > SIDEBAND_MIN_SIZE) {
+		close_sidebands(sources);
+		sources->sideband_size /= 2;
+	}
+}
+
+/* Returns 1 if the CPU is offline. One that comes later makes do with the memory that is left. */
+static int provide_sideband(struct sources *sources, u32 cpu)
+{
+	const struct event watcher = { .name = "the event that follows mappings",
+				       .kind = EVENT_SOFTWARE };
+
+	if (sources->by_cpu[cpu].sideband.page)
+		return 0;
+	for (u64 size = sources->sideband_size; size >= SIDEBAND_MIN_SIZE; size /= 2) {
+		enum sideband_result result = open_sideband(sources, cpu, size);
+
+		if (result == SIDEBAND_OPENED)
+			return 0;
+		if (result == SIDEBAND_FAILED)
+			return errno == ENODEV ?
+				       1 :
+				       perf_explain(&watcher, NULL, (int)cpu, false, errno);
+	}
+	return log_error(
+		"this user may lock too little memory for a buffer on each CPU: raise 'ulimit -l' or kernel.perf_event_mlock_kb, or end the user's other profilers");
+}
+
+/* What is done once, before the first CPU's events are opened. */
+static int prepare(struct sources *sources)
+{
+	const struct event_list *list = sources->events;
+
+	sources->is_prepared = true;
+	for (u32 i = 0; !list->options.counting && i < list->events.count; i++) {
+		const struct event *event = &list->events.items[i];
+
+		if (event->kind == EVENT_WATCHPOINT && stepping_check(sources->program, event, i))
+			return -1;
+	}
+	if (sources->sideband_size)
+		size_sidebands(sources);
+	return 0;
+}
+
 int sources_open_cpu(struct sources *sources, u32 cpu)
 {
 	struct cpu_sources *here = &sources->by_cpu[cpu];
 	struct plan plan = {};
-	int result = 0;
 
+	if (!sources->is_prepared && prepare(sources))
+		return -1;
 	close_list(sources, &here->list);
-	sideband_close(&here->sideband);
-	if (sources->sideband_size && sideband_open(&here->sideband, cpu, sources->sideband_size,
-						    event_list_has_addresses(sources->events))) {
-		const struct event watcher = { .name = "the event that follows mappings",
-					       .kind = EVENT_SOFTWARE };
+	if (here->has_been_opened)
+		sideband_close(&here->sideband);
+	here->has_been_opened = true;
 
-		return errno == ENODEV ? 0 : perf_explain(&watcher, NULL, (int)cpu, false, errno);
-	}
+	int result = sources->sideband_size ? provide_sideband(sources, cpu) : 0;
+
+	if (result)
+		return MIN(result, 0);
 	plan_cpu(&plan, sources->events, cpu);
 	for (size_t i = 0; i < plan.openings.count && !result; i++)
 		result = open_one(sources, &plan.openings.items[i], cpu);

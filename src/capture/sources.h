@@ -29,6 +29,7 @@ struct source_totals {
 struct cpu_sources {
 	struct source_list list;
 	struct sideband sideband;
+	bool has_been_opened;
 };
 
 struct sources {
@@ -41,6 +42,7 @@ struct sources {
 	struct cpu_sources *by_cpu;
 	struct source_list global;
 	struct source_totals *totals; /* for each event */
+	bool is_prepared, is_closed;
 };
 
 /* The kernel's own count and times, which are those of the whole CPU. */
@@ -56,7 +58,7 @@ int sources_open_cpu(struct sources *sources, u32 cpu);
 /* Attaches a tracepoint or a probe. A uprobe with a `tid` is planted in that process alone. */
 int sources_attach(struct sources *sources, u32 event, u32 tid);
 
-/* Closes the events of every CPU, and completes `totals`. */
+/* Closes the events of every CPU, completes `totals`, and tells of a lowered sample rate. */
 void sources_close(struct sources *sources);
 
 /* Stops the starters whose turn is over, `age` into the run. Returns the age for the next call. */

@@ -94,9 +94,15 @@ static void check_stacks(void)
 
 static void check_pmu(void)
 {
-	struct event_list events = { .pmus.root = PMU_SYSFS };
-	const struct pmu *pmu =
-		event_list_add(&events, "cycles") ? NULL : events.events.items[0].encodings[0].pmu;
+	struct event_list events = { .pmus = { .root = PMU_SYSFS, .try_open = perf_try_open } };
+
+	if (event_list_add(&events, "cycles")) {
+		finding(LIMITED, "PMU", "see the message above", "sysfs cannot be read");
+		event_list_deinit(&events);
+		return;
+	}
+
+	const struct pmu *pmu = events.events.items[0].encodings[0].pmu;
 	enum memory_source memory = memory_best_source(&events);
 
 	if (!pmu)
@@ -154,7 +160,7 @@ static void check_cgroups(void)
 
 static bool check_limits(void)
 {
-	long rate = fs_read_number(0, "/proc/sys/kernel/perf_event_max_sample_rate");
+	u64 rate = perf_max_frequency();
 	struct event_list events = { .pmus.root = PMU_SYSFS };
 	struct cpus online;
 	u64 limit = privilege_raise_file_limit(), needed = 0;
@@ -164,7 +170,7 @@ static bool check_limits(void)
 		needed = budget_for(&events, &(struct program_options){}, &online, 0).descriptors;
 	event_list_deinit(&events);
 	finding(rate >= LOW_SAMPLE_RATE ? FINE : LIMITED, "sample rate",
-		"sysctl kernel.perf_event_max_sample_rate=100000", "up to %ld Hz", rate);
+		"sysctl kernel.perf_event_max_sample_rate=100000", "up to %lu Hz", rate);
 	return finding(limit >= needed ? FINE : BROKEN, "open files", "raise 'ulimit -Hn'",
 		       "the limit is %lu, and one event needs %lu", limit, needed);
 }

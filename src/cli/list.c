@@ -16,14 +16,22 @@ struct listing {
 
 static struct event_list empty_list(void)
 {
-	return (struct event_list){ .pmus.root = PMU_SYSFS, .find_tracefs = tracefs_try };
+	return (struct event_list){ .pmus = { .root = PMU_SYSFS, .try_open = perf_try_open },
+				    .find_tracefs = tracefs_try };
 }
 
 /* A pattern with no wildcard matches any name that contains it. */
 static bool matches(const char *pattern, const char *name)
 {
-	return !pattern || (strpbrk(pattern, "*?[") ? fnmatch(pattern, name, FNM_CASEFOLD) == 0 :
-						      strcasestr(name, pattern) != NULL);
+	if (!pattern)
+		return true;
+	if (strpbrk(pattern, "*?["))
+		return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+	for (; *name; name++) {
+		if (vendor_after_prefix(name, pattern))
+			return true;
+	}
+	return false;
 }
 
 static void print_fields(const struct event *event)
@@ -74,7 +82,12 @@ int list_command(struct options *options)
 	probe_for_each(&listing.machine, show, &listing);
 	vendor_for_each(&listing.machine, show, &listing);
 	tracepoint_for_each(&listing.machine, show, &listing);
+
+	bool is_incomplete = pmus_check(&listing.machine.pmus);
+
 	event_list_deinit(&listing.machine);
+	if (is_incomplete)
+		return STATUS_FAILED;
 	if (!tracefs_try())
 		log_note("tracepoints are not listed, as tracefs cannot be read: run it with sudo");
 	if (!listing.shown)

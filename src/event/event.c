@@ -8,6 +8,9 @@
 #define MEMORY_FREQUENCY 997
 /* The kernel's timers fire no faster, whatever period they report. */
 #define MIN_CLOCK_PERIOD_NS 10000
+/* IBS's driver refuses other periods. */
+#define IBS_PERIOD_STEP 16
+#define MIN_IBS_PERIOD 144
 
 struct event *event_append(struct event_list *list, const char *name, enum event_kind kind)
 {
@@ -28,6 +31,14 @@ struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, 
 		.pmu = pmu
 	};
 	return encoding;
+}
+
+int event_check_sysfs(struct event_list *list)
+{
+	if (!pmus_check(&list->pmus))
+		return 0;
+	list->machine_is_at_fault = true;
+	return -1;
 }
 
 static void choose_rate(struct event *event, const struct event_options *options)
@@ -76,6 +87,9 @@ static void set_sampling(struct perf_event_attr *attr, const struct event *event
 {
 	attr->freq = event->frequency != 0;
 	attr->sample_period = event->frequency ?: event_is_thinned(event) ? 1 : event->period;
+	if (event->is_on_ibs && event->period)
+		attr->sample_period =
+			MAX(event->period - event->period % IBS_PERIOD_STEP, MIN_IBS_PERIOD);
 	/* Lets a record that bypassed BPF be told from the other events' in a shared perf ring. */
 	attr->sample_type = event->kind == EVENT_HARDWARE ? PERF_SAMPLE_IDENTIFIER : 0;
 	if (event->has_address && event->kind != EVENT_CLOCK)

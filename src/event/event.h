@@ -57,6 +57,7 @@ struct event {
 	enum memory_source memory_source;
 	enum memory_op memory_op;    /* NONE takes whatever the hardware reports */
 	u32 min_latency;	     /* applied in BPF, for IBS */
+	bool is_on_ibs;		     /* as AMD's precise cycles are too */
 	bool skip_user, skip_kernel; /* IBS takes no exclude bits, so samples are dropped later */
 
 	ARRAY(struct field_layout) fields;
@@ -107,8 +108,12 @@ struct event *event_append(struct event_list *list, const char *name, enum event
 struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
 				    u64 config);
 
+/* Fails if sysfs could not be read, so that what seems to be missing may be there. */
+int event_check_sysfs(struct event_list *list);
+
 /* Like log_error(), for an event that this machine lacks. */
-#define event_unavailable(list, ...) ((list)->machine_is_at_fault = true, log_error(__VA_ARGS__))
+#define event_unavailable(list, ...) \
+	((list)->machine_is_at_fault = true, event_check_sysfs(list) ?: log_error(__VA_ARGS__))
 
 static inline bool event_is_per_cpu(const struct event *event)
 {

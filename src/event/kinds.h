@@ -29,6 +29,17 @@ enum memory_source memory_best_source(struct event_list *list);
 /* Makes a raw, vendor or pmu/terms/ event precise if it can give a data address. */
 void memory_detect(struct event *event);
 
+/* Fits a hardware event, once its terms are applied, to its modifiers and to this machine's PMUs.
+ */
+int hardware_settle(struct event_list *list, struct event *event, const char *modifiers);
+
+/* Why an event of a PMU that does not serve tasks is refused. */
+#define NOT_FOR_TASKS \
+	"cannot use '%s': that PMU counts a whole socket or writes a trace, so BPF cannot give its events to a target; use perf for it"
+
+/* Compares the start of a vendor's name, in which case, and . or :, make no difference. */
+const char *vendor_after_prefix(const char *typed, const char *prefix);
+
 /* Compares built-in names, in which - and _ are the same. */
 bool builtin_name_is(const char *typed, const char *name);
 

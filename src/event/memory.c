@@ -5,6 +5,7 @@
 
 /* Level 3 needs counter 0, which loads may not use on Sapphire Rapids and later. */
 #define PEBS_PRECISION 2
+#define TRIAL_PERIOD 1000000
 
 /* Few CPUs have both of these vendor names, yet people write them for every CPU. */
 #define VENDOR_LOADS "MEM_TRANS_RETIRED:LOAD_LATENCY"
@@ -26,14 +27,26 @@ struct request {
 /* A hybrid CPU lists its memory events even when the hypervisor has taken PEBS away. */
 static bool has_pebs(const struct pmu *pmu)
 {
-	return pmu_has_event(pmu, "mem-loads") && pmu_max_precise(pmu) > 0;
+	return pmu_has_event(pmu, "mem-loads") && pmu->max_precise > 0;
+}
+
+/* KVM can show PEBS to a guest, but with no load event, and with no address for a store. */
+static bool refuses_loads(const struct pmus *pmus, const struct pmu *pmu)
+{
+	struct perf_event_attr attr = { .sample_period = TRIAL_PERIOD,
+					.precise_ip = MIN(PEBS_PRECISION, pmu->max_precise),
+					.exclude_guest = 1 };
+
+	return pmus->try_open && !pmu_encode(pmu, "mem-loads", &attr) &&
+	       pmu_refuses(pmus, pmu, attr);
 }
 
 enum memory_source memory_best_source(struct event_list *list)
 {
 	const struct pmu *cores[MAX_CORE_PMUS];
 
-	if (pmu_cores(&list->pmus, cores) && has_pebs(cores[0]))
+	if (pmu_cores(&list->pmus, cores) && has_pebs(cores[0]) &&
+	    !refuses_loads(&list->pmus, cores[0]))
 		return MEMORY_SOURCE_PEBS;
 	return pmu_find(&list->pmus, "ibs_op") ? MEMORY_SOURCE_IBS : LAST_RESORT;
 }
@@ -110,21 +123,24 @@ static int add_memory_event(struct event_list *list, const char *label,
 
 static bool is_vendor_loads(const char *name, u64 *min_latency)
 {
-	size_t length = strlen(VENDOR_LOADS);
+	const char *rest = vendor_after_prefix(name, VENDOR_LOADS);
 
-	if (strncasecmp(name, VENDOR_LOADS, length) != 0)
+	if (!rest)
 		return false;
 
-	const char *latency = after_prefix(name + length, ":ldlat=");
+	/* libpfm4's way to give the threshold, and then Intel's. */
+	const char *latency =
+		vendor_after_prefix(rest, ":ldlat=") ?: vendor_after_prefix(rest, "_GT_");
 
-	return latency ? parse_u64(latency, min_latency) : !name[length];
+	return latency ? parse_u64(latency, min_latency) : !*rest;
 }
 
 enum match memory_parse(struct event_list *list, const char *label, const char *name)
 {
 	struct request request = { MEMORY_OP_LOAD, list->options.memory_choice,
 				   list->options.min_latency };
-	bool vendor_stores = strcasecmp(name, VENDOR_STORES) == 0;
+	const char *after_stores = vendor_after_prefix(name, VENDOR_STORES);
+	bool vendor_stores = after_stores && !*after_stores;
 
 	if (vendor_stores || builtin_name_is(name, "mem_stores"))
 		request.op = MEMORY_OP_STORE;
@@ -145,27 +161,17 @@ static bool gives_pebs_address(const struct encoding *encoding)
 	       (code == 0xcd || (code >= 0xd0 && code <= 0xd4)) && has_pebs(encoding->pmu);
 }
 
-static void prepare_ibs(struct event *event, struct perf_event_attr *attr)
-{
-	event->memory_source = MEMORY_SOURCE_IBS;
-	event->skip_user = attr->exclude_user;
-	event->skip_kernel = attr->exclude_kernel;
-	attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = 0;
-	attr->exclude_host = attr->exclude_guest = 0;
-	attr->precise_ip = 0;
-}
-
 void memory_detect(struct event *event)
 {
 	for (struct encoding *each = event->encodings;
 	     each < event->encodings + event->encoding_count; each++) {
 		if (each->pmu && streq(each->pmu->name, "ibs_op")) {
-			prepare_ibs(event, &each->attr);
+			event->memory_source = MEMORY_SOURCE_IBS;
+			each->attr.precise_ip = 0;
 		} else if (gives_pebs_address(each)) {
 			event->memory_source = MEMORY_SOURCE_PEBS;
-			each->attr.precise_ip =
-				each->attr.precise_ip ?:
-					MIN(PEBS_PRECISION, pmu_max_precise(each->pmu));
+			each->attr.precise_ip = each->attr.precise_ip ?:
+							MIN(PEBS_PRECISION, each->pmu->max_precise);
 		}
 	}
 	event->has_address = event->memory_source != MEMORY_SOURCE_NONE;

@@ -50,7 +50,11 @@ static void add_opening(struct plan *plan, struct opening opening, int *leader)
 	opening.leader = *leader;
 	opening.attr.size = sizeof(opening.attr);
 	opening.attr.disabled = *leader == NO_LEADER;
-	opening.attr.pinned &= *leader == NO_LEADER;
+	/* A group is pinned whole, through its leader. */
+	if (*leader != NO_LEADER) {
+		plan->openings.items[*leader].attr.pinned |= opening.attr.pinned;
+		opening.attr.pinned = 0;
+	}
 	/* Events that share a group or a perf ring must share a clock. */
 	opening.attr.use_clockid = 1;
 	opening.attr.clockid = CLOCK_MONOTONIC;
@@ -72,6 +76,7 @@ static void add_auxiliary(struct plan *plan, const struct event_list *list, u32 
 		    (encoding->attr.config & 0xffff) == INTEL_LOAD_LATENCY &&
 		    pmu_has_event(encoding->pmu, AUXILIARY_EVENT) &&
 		    !pmu_encode(encoding->pmu, AUXILIARY_EVENT, &opening.attr)) {
+			opening.attr.exclude_guest = encoding->attr.exclude_guest;
 			add_opening(plan, opening, leader);
 			return;
 		}

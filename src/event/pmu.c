@@ -1,5 +1,8 @@
 #include "event/pmu.h"
 
+#include <errno.h>
+#include <sched.h>
+
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/parse.h"
@@ -15,6 +18,23 @@ void pmus_deinit(struct pmus *pmus)
 	free(pmus->loaded.items);
 }
 
+int pmus_check(const struct pmus *pmus)
+{
+	if (!pmus->shortage)
+		return 0;
+	return log_error("cannot read %s: %s%s", pmus->root, strerror(pmus->shortage),
+			 pmus->shortage == EMFILE ? "; raise 'ulimit -n'" : "");
+}
+
+static char *read_file(struct pmus *pmus, const char *pmu, const char *file)
+{
+	char *text = fs_read("%s/%s/%s", pmus->root, pmu, file);
+
+	if (!text && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+		pmus->shortage = errno;
+	return text;
+}
+
 const struct pmu *pmu_find(struct pmus *pmus, const char *name)
 {
 	array_for_each(pmu, &pmus->loaded) {
@@ -22,17 +42,19 @@ const struct pmu *pmu_find(struct pmus *pmus, const char *name)
 			return *pmu;
 	}
 
-	long type = fs_read_number(-1, "%s/%s/type", pmus->root, name);
+	AUTO_FREE char *type = read_file(pmus, name, "type");
 
-	if (type < 0)
+	if (!type)
 		return NULL;
 
 	struct pmu *pmu = xcalloc(1, sizeof(*pmu));
-	AUTO_FREE char *cpus = fs_read("%s/%s/cpus", pmus->root, name);
+	AUTO_FREE char *cpus = read_file(pmus, name, "cpus");
+	AUTO_FREE char *max_precise = read_file(pmus, name, "caps/max_precise");
 
 	pmu->name = xstrdup(name);
 	pmu->directory = xasprintf("%s/%s", pmus->root, name);
-	pmu->type = type;
+	pmu->type = strtoul(type, NULL, 10);
+	pmu->max_precise = max_precise ? strtoul(max_precise, NULL, 10) : 0;
 	pmu->has_own_cpus = cpus && cpus_parse(&pmu->cpus, cpus);
 	array_push(&pmus->loaded, pmu);
 	return pmu;
@@ -50,9 +72,18 @@ size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS])
 	for (size_t i = 0; i < lists.gl_pathc && count < MAX_CORE_PMUS; i++) {
 		*strrchr(lists.gl_pathv[i], '/') = '\0';
 		cores[count] = pmu_find(pmus, basename(lists.gl_pathv[i]));
-		count += cores[count] != NULL;
+		/* A hybrid design without small cores still has their PMU, half described. */
+		if (cores[count] && cpus_count(&cores[count]->cpus))
+			count++;
 	}
 	return count;
+}
+
+bool pmus_have_cores(struct pmus *pmus)
+{
+	const struct pmu *cores[MAX_CORE_PMUS];
+
+	return pmu_cores(pmus, cores) > 0;
 }
 
 bool pmu_serves_tasks(const struct pmu *pmu)
@@ -72,9 +103,17 @@ bool pmu_has_term(const struct pmu *pmu, const char *name)
 	return name[0] && name[0] != '.' && fs_exists("%s/format/%s", pmu->directory, name);
 }
 
-u32 pmu_max_precise(const struct pmu *pmu)
+bool pmu_refuses(const struct pmus *pmus, const struct pmu *pmu, struct perf_event_attr attr)
 {
-	return fs_read_number(0, "%s/caps/max_precise", pmu->directory);
+	if (!pmus->try_open)
+		return false;
+	attr.size = sizeof(attr);
+	attr.disabled = 1;
+
+	u32 cpu = pmu->has_own_cpus ? cpus_end(&pmu->cpus) - 1 : (u32)sched_getcpu();
+	int error = pmus->try_open(&attr, cpu);
+
+	return error == ENOENT || error == ENXIO || error == EINVAL || error == EOPNOTSUPP;
 }
 
 static __u64 *config_word(struct perf_event_attr *attr, const char *name)
@@ -96,6 +135,9 @@ static int encode_bits(const struct pmu *pmu, const char *term, u64 value,
 	struct cpus bits; /* the same list syntax */
 	u64 rest = value;
 
+	if (!format)
+		return log_error("cannot read %s/format/%s: %s", pmu->directory, term,
+				 strerror(errno));
 	if (!word || !ranges || !cpus_parse(&bits, ranges))
 		return log_error("term '%s' of PMU '%s' has a format that tgprof cannot encode",
 				 term, pmu->name);
@@ -143,6 +185,9 @@ static int encode_named_event(const struct pmu *pmu, const char *name, struct pe
 {
 	AUTO_FREE char *terms = fs_read("%s/events/%s", pmu->directory, name);
 
+	if (!terms)
+		return log_error("cannot read %s/events/%s: %s", pmu->directory, name,
+				 strerror(errno));
 	for (char *rest = terms; rest;) {
 		if (encode_term(pmu, strsep(&rest, ","), attr))
 			return -1;

@@ -13,6 +13,7 @@ struct pmu {
 	char *name;
 	char *directory;
 	u32 type;
+	u32 max_precise;
 	bool has_own_cpus; /* as each kind of core in a hybrid CPU has */
 	struct cpus cpus;
 };
@@ -20,6 +21,10 @@ struct pmu {
 /* Set `root` to PMU_SYSFS or a fixture. PMUs are read on first use. */
 struct pmus {
 	const char *root;
+	/* Opens and closes an event; returns 0 or the errno. If NULL, sysfs is taken at its word.
+	 */
+	int (*try_open)(const struct perf_event_attr *attr, u32 cpu);
+	int shortage; /* the errno with which a read failed for lack of descriptors or memory */
 	ARRAY(struct pmu *) loaded;
 };
 
@@ -30,13 +35,19 @@ const struct pmu *pmu_find(struct pmus *pmus, const char *name);
 
 /* Finds the PMUs that count the CPUs' own events: none, one, or several on a hybrid CPU. */
 size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS]);
+bool pmus_have_cores(struct pmus *pmus);
+
+/* Reports a shortage, after which a PMU that was not found may still exist. */
+int pmus_check(const struct pmus *pmus);
 
 /* False for the PMUs of a whole socket, and for those that write traces, such as Arm's SPE. */
 bool pmu_serves_tasks(const struct pmu *pmu);
 
 bool pmu_has_event(const struct pmu *pmu, const char *name);
 bool pmu_has_term(const struct pmu *pmu, const char *name);
-u32 pmu_max_precise(const struct pmu *pmu);
+
+/* Whether the PMU's driver turns down the event itself, and not just this user or this moment. */
+bool pmu_refuses(const struct pmus *pmus, const struct pmu *pmu, struct perf_event_attr attr);
 
 /* Applies a list such as "event=0xcd,umask=1" or "mem-loads,ldlat=30" to `attr`. */
 int pmu_encode(const struct pmu *pmu, const char *terms, struct perf_event_attr *attr);

@@ -107,6 +107,8 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 {
 	struct suggestions near = { .typed = spec->name };
 
+	if (event_check_sysfs(list))
+		return -1;
 	if (spec->terms && streq(spec->name, "cpu"))
 		return event_unavailable(
 			list,
@@ -117,8 +119,8 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 	vendor_for_each(list, offer_name, &near);
 	if (!near.count && (strchr(spec->name, ':') || geteuid() == 0))
 		tracepoint_for_each(list, offer_name, &near);
-	if (!near.count && isupper((u8)spec->name[0]) &&
-	    !pmu_cores(&list->pmus, (const struct pmu *[MAX_CORE_PMUS]){}))
+	if (!near.count && (isupper((u8)spec->name[0]) || strchr(spec->name, '.')) &&
+	    !pmus_have_cores(&list->pmus))
 		return event_unavailable(
 			list,
 			"cannot use '%s': vendors' events need a PMU, and this machine has no PMU, as is usual in virtual machines; 'cpu-clock' works everywhere",
@@ -138,10 +140,7 @@ static enum match parse_name(struct event_list *list, const struct spec *spec)
 	enum match match = MATCH_NOT_MINE;
 
 	if (pmu && !pmu_serves_tasks(pmu))
-		return event_unavailable(
-			list,
-			"cannot use '%s': that PMU counts a whole socket or writes a trace, so BPF cannot give its events to a target; use perf for it",
-			spec->label);
+		return event_unavailable(list, NOT_FOR_TASKS, spec->label);
 	if (pmu) {
 		event_add_encoding(event_append(list, spec->label, EVENT_HARDWARE), pmu, pmu->type,
 				   0);
@@ -169,12 +168,10 @@ static void apply_modifiers(struct encoding *encoding, const char *modifiers)
 	attr->pinned = strchr(modifiers, 'D') != NULL;
 	for (const char *next = modifiers; *next; next++)
 		precise += *next == 'p';
-	if (strchr(modifiers, 'P') && encoding->pmu)
-		precise = MIN(pmu_max_precise(encoding->pmu), 2);
 	attr->precise_ip = MIN(precise, 3) ?: attr->precise_ip;
 }
 
-static int apply_spec(struct event *event, struct spec *spec, bool counting)
+static int apply_spec(struct event_list *list, struct event *event, struct spec *spec)
 {
 	if (spec->modifiers[0] && !event_is_per_cpu(event))
 		return log_error("'%s' takes no modifiers: remove ':%s'", event->name,
@@ -194,8 +191,20 @@ static int apply_spec(struct event *event, struct spec *spec, bool counting)
 		each->attr.type = type;
 		apply_modifiers(each, spec->modifiers);
 	}
-	if (event->kind == EVENT_HARDWARE && !counting)
-		memory_detect(event);
+	return event->kind == EVENT_HARDWARE ? hardware_settle(list, event, spec->modifiers) : 0;
+}
+
+/* A recording tells its events apart by their names alone. */
+static int check_name(const struct event_list *list, const struct event *event)
+{
+	if (list->options.counting)
+		return 0;
+	for (const struct event *earlier = list->events.items; earlier < event; earlier++) {
+		if (streq(earlier->name, event->name))
+			return log_error(
+				"'%s' is named twice, so reports would add the two up: remove one, or give it another name with /name=NAME/",
+				event->name);
+	}
 	return 0;
 }
 
@@ -215,10 +224,12 @@ static int add_spec(struct event_list *list, struct spec *spec, const char *grou
 	if (match != MATCH_FOUND)
 		return match == MATCH_FAILED ? -1 : unknown_event(list, spec);
 	for (size_t i = first; i < list->events.count; i++) {
-		if (apply_spec(&list->events.items[i], spec, list->options.counting))
+		struct event *event = &list->events.items[i];
+
+		if (apply_spec(list, event, spec) || check_name(list, event))
 			return -1;
 	}
-	return 0;
+	return event_check_sysfs(list);
 }
 
 /* Adds the event at `*text`, and moves past it. */

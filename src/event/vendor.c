@@ -1,4 +1,5 @@
 /* Vendors' event names, through libpfm4. */
+#include <ctype.h>
 #include <linux/perf_event.h>
 
 /* libpfm4 carries its own copy of the kernel's header, which this keeps out. */
@@ -7,6 +8,26 @@
 
 #include "base/log.h"
 #include "event/kinds.h"
+
+const char *vendor_after_prefix(const char *typed, const char *prefix)
+{
+	for (; *prefix; typed++, prefix++) {
+		bool are_separators = *typed && strchr(".:", *typed) && strchr(".:", *prefix);
+
+		if (!are_separators && toupper((u8)*typed) != toupper((u8)*prefix))
+			return NULL;
+	}
+	return typed;
+}
+
+static bool is_uncore_event(const char *name)
+{
+	pfm_event_info_t event = { .size = sizeof(event) };
+	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
+
+	return pfm_get_event_info(pfm_find_event(name), PFM_OS_NONE, &event) == PFM_SUCCESS &&
+	       pfm_get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
+}
 
 /* libpfm4 also lists the kernel's generic events and its tracepoints, which have parsers here. */
 static bool is_core_pmu(pfm_pmu_t id, pfm_pmu_info_t *info)
@@ -36,6 +57,8 @@ enum match vendor_parse(struct event_list *list, const char *label, const char *
 
 	if (pfm_initialize() != PFM_SUCCESS)
 		return MATCH_NOT_MINE;
+	if (is_uncore_event(name))
+		return event_unavailable(list, NOT_FOR_TASKS, label);
 
 	int result = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT,
 					       &request);
@@ -46,7 +69,7 @@ enum match vendor_parse(struct event_list *list, const char *label, const char *
 		return MATCH_NOT_MINE;
 	if (result != PFM_SUCCESS)
 		return log_error("bad vendor event '%s': %s; 'tgprof list %.*s' shows its forms",
-				 name, pfm_strerror(result), (int)strcspn(name, ":"), name);
+				 name, pfm_strerror(result), (int)strcspn(name, ".:"), name);
 
 	struct event *event = event_append(list, label, EVENT_HARDWARE);
 	struct encoding *encoding =
@@ -85,9 +108,7 @@ static void visit_event(int index, name_visitor *visit, void *context)
 
 void vendor_for_each(struct event_list *list, name_visitor *visit, void *context)
 {
-	const struct pmu *cores[MAX_CORE_PMUS];
-
-	if (!pmu_cores(&list->pmus, cores) || pfm_initialize() != PFM_SUCCESS)
+	if (!pmus_have_cores(&list->pmus) || pfm_initialize() != PFM_SUCCESS)
 		return;
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t info;

@@ -60,10 +60,11 @@ static const char *flagged_level(u64 flags)
 static const char *level_of(union perf_mem_data_src source)
 {
 	/* Of a miss, the hardware says only which cache did not have the data. */
-	if (source.mem_lvl & PERF_MEM_LVL_MISS && !(source.mem_lvl & PERF_MEM_LVL_HIT))
-		return source.mem_lvl & PERF_MEM_LVL_L3 ? "L3 miss" :
-		       source.mem_lvl & PERF_MEM_LVL_L1 ? "L1 miss" :
-							  NULL;
+	if (source.mem_lvl & PERF_MEM_LVL_MISS && !(source.mem_lvl & PERF_MEM_LVL_HIT)) {
+		if (source.mem_lvl & PERF_MEM_LVL_L3 || source.mem_lvl_num == PERF_MEM_LVLNUM_L3)
+			return "L3 miss";
+		return source.mem_lvl & PERF_MEM_LVL_L1 ? "L1 miss" : NULL;
+	}
 	return numbered_level(source) ?: flagged_level(source.mem_lvl);
 }
 

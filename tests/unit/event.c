@@ -1,12 +1,18 @@
 /* The attributes that are opened on CPUs which we do not have, from copies of their sysfs. */
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <perfmon/pfmlib.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#ifdef __x86_64__
+#include <Zydis/Zydis.h>
+#endif
 
 #include "base/buffer.h"
 #include "base/fs.h"
+#include "bpf/update.h"
 #include "capture/budget.h"
 #include "event/clocks.h"
 #include "event/plan.h"
@@ -38,7 +44,7 @@ static void unpack_fixture(const char *name)
 
 		AUTO_CLOSE int fd = creat(path, 0600);
 
-		assert_true(dprintf(fd, "%s\n", content) > 0);
+		assert_true(dprintf(fd, "%s\n", content ?: "") > 0);
 	}
 }
 
@@ -61,6 +67,15 @@ static int parse(const char *fixture, const char *events, struct event_options o
 	root = xasprintf("%s/%s", sysfs, fixture);
 	unpack_fixture(fixture);
 	reset(options);
+	return event_list_add(&list, events) ?: event_list_finish(&list);
+}
+
+/* Parses again for the last fixture, whose drivers now answer as `try_open` does. */
+static int parse_with_driver(const char *events,
+			     int (*try_open)(const struct perf_event_attr *attr, u32 cpu))
+{
+	reset((struct event_options){});
+	list.pmus.try_open = try_open;
 	return event_list_add(&list, events) ?: event_list_finish(&list);
 }
 
@@ -215,13 +230,172 @@ TEST(guests_fall_back_on_the_timer)
 	assert_int_equal(parse("no-pmu", "arm_spe_0//", (struct event_options){}), -1);
 }
 
+TEST(a_pmu_without_cpus_is_left_out)
+{
+	assert_int_equal(parse("alder-lake-without-small-cores", "mem_loads,cycles",
+			       (struct event_options){}),
+			 0);
+	assert_pebs(open_on(0, 3) + 1, 4, 0x01cd, 3, 0);
+	assert_int_equal(list.events.items[1].encoding_count, 1);
+}
+
+static int refuse_loads(const struct perf_event_attr *attr, u32 cpu UNUSED)
+{
+	return attr->config == 0x01cd ? ENXIO : 0;
+}
+
+static int refuse_this_user(const struct perf_event_attr *attr UNUSED, u32 cpu UNUSED)
+{
+	return EACCES;
+}
+
+TEST(a_guest_that_refuses_the_load_event_uses_the_timer_for_stores_too)
+{
+	parse("skylake", "cs", (struct event_options){});
+	assert_int_equal(parse_with_driver("mem_stores,mem_loads", refuse_loads), 0);
+	array_for_each(event, &list.events)
+		assert_int_equal(event->memory_source, MEMORY_SOURCE_TIMER);
+	assert_int_equal(parse_with_driver("mem_loads", refuse_this_user), 0);
+	assert_int_equal(list.events.items[0].memory_source, MEMORY_SOURCE_PEBS);
+}
+
+static int refuse_caches_on_small_cores(const struct perf_event_attr *attr, u32 cpu)
+{
+	return attr->type == PERF_TYPE_HW_CACHE && cpu >= 16 ? ENOENT : 0;
+}
+
+TEST(an_event_that_one_kind_of_core_lacks_is_opened_on_the_other)
+{
+	parse("alder-lake", "cs", (struct event_options){});
+	assert_int_equal(
+		parse_with_driver("{L1-dcache-load-misses,cycles}", refuse_caches_on_small_cores),
+		0);
+	assert_int_equal(open_on(0, 2)->attr.config >> 32, 4);
+	assert_true(open_on(ATOM_CPU, 1)->event == 1 && open_on(ATOM_CPU, 1)->leader == NO_LEADER);
+}
+
+TEST(precise_cycles_on_zen_are_fitted_to_ibs)
+{
+	assert_int_equal(parse("zen", "cycles:up,cycles:P,r00c1:kP,instructions:uP",
+			       (struct event_options){ .period = 10007 }),
+			 0);
+
+	const struct opening *all = open_on(0, 4);
+
+	for (int i = 0; i < 3; i++) {
+		assert_int_equal(all[i].attr.precise_ip, i ? 2 : 1);
+		assert_int_equal(all[i].attr.sample_period, 10000);
+		assert_false(all[i].attr.exclude_kernel || all[i].attr.exclude_user ||
+			     all[i].attr.exclude_hv || all[i].attr.exclude_guest);
+	}
+	assert_true(list.events.items[0].skip_kernel && list.events.items[2].skip_user);
+	assert_true(!all[3].attr.precise_ip && all[3].attr.exclude_kernel &&
+		    all[3].attr.sample_period == 10007);
+	assert_int_equal(parse("zen", "cycles:Gp", (struct event_options){}), -1);
+}
+
+TEST(the_auxiliary_leader_is_pinned_and_leaves_guests_out_with_its_group)
+{
+	assert_int_equal(
+		parse("sapphire-rapids", "mem_loads:D,cycles:GH,cs", (struct event_options){}), 0);
+
+	const struct opening *all = open_on(0, 4);
+
+	assert_true(all[0].attr.pinned && !all[1].attr.pinned && !all[2].attr.pinned);
+	assert_true(all[0].attr.exclude_guest && all[1].attr.exclude_guest);
+	assert_false(all[2].attr.exclude_guest || all[3].attr.exclude_guest);
+}
+
+TEST(the_vendors_memory_events_in_each_spelling)
+{
+	assert_int_equal(
+		parse("sapphire-rapids",
+		      "mem_trans_retired.load_latency_gt_64,"
+		      "MEM_TRANS_RETIRED.LOAD_LATENCY/ldlat=9/,"
+		      "mem_trans_retired:load_latency:ldlat=7,mem_uops_retired.all_stores:pp",
+		      (struct event_options){}),
+		0);
+
+	const struct opening *all = open_on(0, 7);
+
+	assert_pebs(&all[1], 4, 0x01cd, 64, 0);
+	assert_pebs(&all[3], 4, 0x01cd, 9, 2);
+	assert_pebs(&all[5], 4, 0x01cd, 7, 4);
+	assert_pebs(&all[6], 4, 0x02cd, 0, NO_LEADER);
+}
+
+TEST(a_pmu_that_cannot_be_read_is_not_taken_for_absent)
+{
+	struct rlimit limit;
+
+	parse("skylake", "cs", (struct event_options){});
+	reset((struct event_options){});
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ .rlim_max = limit.rlim_max });
+
+	int result = event_list_add(&list, "mem_loads");
+
+	setrlimit(RLIMIT_NOFILE, &limit);
+	assert_true(result == -1 && list.machine_is_at_fault && list.pmus.shortage == EMFILE);
+}
+
+#ifdef __x86_64__
+
+/* Whether the first operand is in memory, and is both read and written. */
+static bool zydis_sees_update(const ZydisDecodedOperand *first)
+{
+	return first->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+	       first->visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT &&
+	       first->actions & ZYDIS_OPERAND_ACTION_MASK_READ &&
+	       first->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+}
+
+/* These change the processor's own state, and no profile will meet them. */
+static bool is_system_instruction(const ZydisDecodedInstruction *instruction)
+{
+	return instruction->meta.category == ZYDIS_CATEGORY_XSAVE ||
+	       instruction->meta.category == ZYDIS_CATEGORY_XSAVEOPT ||
+	       instruction->meta.category == ZYDIS_CATEGORY_CET;
+}
+
+TEST(updates_of_memory_are_told_as_a_real_decoder_tells_them)
+{
+	static const char *const starts[] = {
+		"",	    "\x48",	"\x0f",	       "\xf0\x41", "\x65\xf0\x48\x0f",
+		"\x66\x0f", "\xf3\x0f", "\x2e\x67\x66"
+	};
+	ZydisDecoder decoder;
+	u32 updates = 0;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		for (u32 rest = 0; rest <= UINT16_MAX; rest++) {
+			ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = {};
+			ZydisDecodedInstruction instruction;
+			u64 code[2] = {};
+
+			memcpy(stpcpy((char *)code, starts[i]), &rest, sizeof(rest));
+			if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, sizeof(code),
+							       &instruction, operands)) ||
+			    is_system_instruction(&instruction))
+				continue;
+			if (instruction_updates_memory(code[0]) != zydis_sees_update(operands))
+				fail_msg("they differ on %#lx", code[0]);
+			updates += zydis_sees_update(operands);
+		}
+	}
+	assert_true(updates > 10000);
+}
+
+#endif
+
 TEST(vendor_names_come_from_libpfm)
 {
 	pfm_terminate();
 	setenv("LIBPFM_FORCE_PMU", "skl", 1);
 	assert_int_equal(
 		parse("skylake",
-		      "MEM_LOAD_RETIRED:L3_MISS:u,BR_MISP_RETIRED.ALL_BRANCHES/period=5000/",
+		      "MEM_LOAD_RETIRED:L3_MISS:u,br_misp_retired.all_branches/period=5000/",
 		      (struct event_options){}),
 		0);
 
@@ -231,6 +405,10 @@ TEST(vendor_names_come_from_libpfm)
 	assert_true(all[0].attr.exclude_kernel);
 	assert_true((all[1].attr.config & 0xff) == 0xc5 && !all[1].attr.precise_ip &&
 		    all[1].attr.sample_period == 5000);
+	pfm_terminate();
+	setenv("LIBPFM_FORCE_PMU", "snbep_unc_imc0", 1);
+	assert_int_equal(parse("skylake", "UNC_M_CAS_COUNT:RD", (struct event_options){}), -1);
+	assert_true(list.machine_is_at_fault);
 	pfm_terminate();
 	unsetenv("LIBPFM_FORCE_PMU");
 }
@@ -327,7 +505,8 @@ TEST(random_lists_keep_their_names_periods_and_groups)
 			}
 			buffer_add_text(&text, members ? "}" : "");
 		}
-		reset((struct event_options){});
+		/* Counting, since names repeat. */
+		reset((struct event_options){ .counting = true });
 		assert_int_equal(event_list_add(&list, buffer_text(&text)), 0);
 		assert_int_equal(list.events.count, count);
 		for (u32 i = 0; i < count; i++) {
@@ -366,6 +545,17 @@ int event_tests(void)
 		cmocka_unit_test(each_kind_of_core_gets_its_own_encoding),
 		cmocka_unit_test(zen_opens_one_ibs_event_for_loads_and_stores),
 		cmocka_unit_test(guests_fall_back_on_the_timer),
+		cmocka_unit_test(a_pmu_without_cpus_is_left_out),
+		cmocka_unit_test(a_guest_that_refuses_the_load_event_uses_the_timer_for_stores_too),
+		cmocka_unit_test(an_event_that_one_kind_of_core_lacks_is_opened_on_the_other),
+		cmocka_unit_test(precise_cycles_on_zen_are_fitted_to_ibs),
+		cmocka_unit_test(
+			the_auxiliary_leader_is_pinned_and_leaves_guests_out_with_its_group),
+		cmocka_unit_test(the_vendors_memory_events_in_each_spelling),
+		cmocka_unit_test(a_pmu_that_cannot_be_read_is_not_taken_for_absent),
+#ifdef __x86_64__
+		cmocka_unit_test(updates_of_memory_are_told_as_a_real_decoder_tells_them),
+#endif
 		cmocka_unit_test(vendor_names_come_from_libpfm),
 		cmocka_unit_test(faults_are_thinned_after_the_filter),
 		cmocka_unit_test(a_counted_hardware_group_carries_a_clock),
