@@ -1,8 +1,12 @@
-"""Boots Debian's kernels under QEMU's emulation, and runs a script beside the real binary."""
+"""Boots Debian's kernels under QEMU's emulation, and runs a script beside the real binary.
+
+Run by itself, it prints the flags with which the stand-in PMU driver is linted.
+"""
 
 from __future__ import annotations
 
 import base64
+import functools
 import io
 import lzma
 import os
@@ -33,32 +37,34 @@ ARM64_PACKAGES = [
 ]
 WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]
 MODULE = "brd"
+SCRIPTS = ROOT / "tests/guest"
+STANDIN = SCRIPTS / "standin"
 
 # While one CPU patches kernel code, QEMU 7.2 can leave the other running the patch's breakpoint
 # after it has gone. Turning any tracepoint on and off is enough, so such a guest is booted again.
 STALE_BREAKPOINT = "int3: 0000"
 MOST_BOOTS = 5
+MEMORY_MB = 1024
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mkdir -p /proc /sys /dev /out /tmp
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mount -t cgroup2 none /sys/fs/cgroup
-cd /out; uname -r > release; timeout 150 sh /script
+cd /out; uname -r > release; timeout 400 sh /script; dmesg > dmesg
 dmesg -n 1; echo BEGIN; tar -cz . | base64; echo END
 poweroff -f
 """
 
-TWO_NODES = ["-smp", "2,sockets=2"] + [
-    word
-    for node in (0, 1)
-    for word in (
-        "-object",
-        f"memory-backend-ram,id=m{node},size=384M",
-        "-numa",
-        f"node,nodeid={node},cpus={node},memdev=m{node}",
-    )
-]
+
+def two_nodes(cpus: int) -> list[str]:
+    """QEMU's options for a machine with half of its CPUs in each NUMA node."""
+    options = ["-smp", f"{cpus},sockets=2"]
+    for node in (0, 1):
+        first, last = node * cpus // 2, (node + 1) * cpus // 2 - 1
+        options += ["-object", f"memory-backend-ram,id=m{node},size={MEMORY_MB // 2}M"]
+        options += ["-numa", f"node,nodeid={node},cpus={first}-{last},memdev=m{node}"]
+    return options
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ class Guest:
     architecture: str
     series: str
     pick: Callable[..., str] = max  # among the builds of the series that apt has
+    cpus: int = 2
+    has_standin: bool = False  # the stand-in PMU driver and its workload, on x86-64
 
     def apt(self, program: str, *arguments: object, cwd: Path | None = None) -> str:
         """Runs with a private state, in which nothing is installed."""
@@ -105,7 +113,8 @@ class Guest:
                 os.rename(f"{scratch}/files", directory)
         return directory
 
-    def kernel(self) -> Path:
+    @functools.cache
+    def release(self) -> str:
         pattern = rf"^linux-image-{re.escape(self.series)}\..*-cloud-{self.architecture}$"
         names = self.apt("apt-cache", "search", "--names-only", pattern).splitlines()
         assert names, f"apt has no Linux {self.series}; add bookworm-security to its sources"
@@ -113,7 +122,42 @@ class Guest:
             (line.split()[0] for line in names),
             key=lambda name: [int(number) for number in re.findall(r"\d+", name)],
         )
-        return self.unpack(chosen, [chosen])
+        return chosen.removeprefix("linux-image-")
+
+    def kernel(self) -> Path:
+        package = f"linux-image-{self.release()}"
+        return self.unpack(package, [package])
+
+    def headers(self) -> tuple[Path, Path]:
+        """The directory of this kernel's configuration, and that of the headers common to all."""
+        package = f"linux-headers-{self.release()}"
+        needed = self.apt("apt-cache", "depends", package)
+        common, kbuild = re.findall(r"Depends: (linux-(?:headers|kbuild)-\S+)", needed)
+        sources = self.unpack(package, [package, common, kbuild]) / "usr/src"
+        return sources / package, sources / common
+
+    def module_flags(self) -> list[str]:
+        """Enough of Kbuild's flags for clang-tidy to read a module."""
+        flags = ["-std=gnu11", "-O2", "-nostdinc", "-D__KERNEL__", "-DMODULE", "-DCC_USING_FENTRY"]
+        flags += [f'-DKBUILD_{name}="standin"' for name in ("MODNAME", "MODFILE")]
+        configured, common = self.headers()
+        for top in ("arch/x86/include", "include"):
+            for directory in (common / top, configured / top, configured / top / "generated"):
+                flags += [f"-isystem{directory}", f"-isystem{directory}/uapi"]
+        return [*flags, "-include", "linux/kconfig.h", "-include", "linux/compiler_types.h"]
+
+    def build_standin(self) -> Path:
+        """Builds the module against this kernel's headers, if it is out of date."""
+        configured, common = self.headers()
+        directory = CACHE / self.architecture / f"standin-{self.release()}"
+        shutil.copytree(STANDIN, directory, dirs_exist_ok=True)
+        output_of(
+            # The Makefile beside the configuration only includes this one, by its installed path.
+            *("make", "-C", configured, "-f", common / "Makefile"),
+            *(f"M={directory}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"),
+            env={"PATH": os.environ["PATH"]},
+        )
+        return directory / "standin.ko"
 
     def cross_build(self) -> tuple[Path, Path]:
         sysroot = self.unpack("sysroot", ARM64_PACKAGES, with_dependencies=True)
@@ -137,6 +181,12 @@ class Guest:
         binary, sysroot = self.cross_build() if is_arm else (TGPROF, Path("/"))
         compiler = CROSS_COMPILER if is_arm else "gcc"
         programs = [binary, *(build(name, compiler=compiler) for name in WORKLOADS)]
+        if not is_arm:
+            programs.append(Path("/sbin/setcap"))
+        if self.has_standin:
+            programs.append(build("accesses"))
+            shutil.copy(self.build_standin(), root)
+        root.chmod(0o755)
         (root / "bin").mkdir()
         (root / "lib64").symlink_to("lib")
         for program in programs:
@@ -154,26 +204,30 @@ class Guest:
     def boot(self, initrd: str) -> str:
         """Returns what the console showed."""
         if self.architecture == "arm64":
-            machine = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72", "-smp", "2"]
+            machine = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72"]
+            machine += ["-smp", str(self.cpus)]
         else:
-            machine = ["qemu-system-x86_64", "-cpu", "max", *TWO_NODES]
+            machine = ["qemu-system-x86_64", "-cpu", "max", *two_nodes(self.cpus)]
         console = "ttyAMA0" if self.architecture == "arm64" else "ttyS0"
+        # With a thread for each of many CPUs, those that spin starve the one that they wait for.
+        threads = "multi" if self.cpus <= 2 else "single"
         return output_of(
             *machine,
-            *"-accel tcg -m 768 -nic none -nodefaults -no-reboot".split(),
+            *("-accel", f"tcg,thread={threads}", "-m", MEMORY_MB),
+            *"-nic none -nodefaults -no-reboot".split(),
             *"-display none -serial stdio".split(),
             *("-initrd", initrd, "-kernel", next(self.kernel().glob("boot/vmlinuz-*"))),
             *("-append", f"console={console} quiet panic=-1"),
             stdin=subprocess.DEVNULL,
-            timeout=200,
+            timeout=500,
         )
 
     def run(self, script: str) -> dict[str, str]:
-        """Returns the files that the script left in its directory."""
+        """Runs a script's text after common.sh. Returns the files that it left in its directory."""
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as root, tempfile.NamedTemporaryFile() as initrd:
             self.fill_root(Path(root))
-            Path(root, "script").write_text(script)
+            Path(root, "script").write_text((SCRIPTS / "common.sh").read_text() + script)
             subprocess.run(
                 "find . | cpio -o -H newc --quiet", shell=True, cwd=root, stdout=initrd, check=True
             )
@@ -186,3 +240,7 @@ class Guest:
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(found[1]))) as archive:
             files = {Path(entry.name).name: archive.extractfile(entry) for entry in archive}
             return {name: file.read().decode() for name, file in files.items() if file}
+
+
+if __name__ == "__main__":
+    print("\n".join(Guest("amd64", "6.1").module_flags()))

@@ -9,7 +9,7 @@ TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld bi
 locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
 busybox-static libdevel-nytprof-perl"
 CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck cpio qemu-system-x86 qemu-system-arm
-gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time"
+gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time libcap2-bin"
 
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo --preserve-env=CI "$@"; fi

@@ -1,16 +1,5 @@
 #!/bin/sh
-# Runs in each guest. test_guests.py reads what it leaves: NAME, NAME.err and NAME.status.
-
-run() {
-	name=$1
-	shift
-	tgprof "$@" > "$name" 2> "$name.err" < /dev/null
-	echo $? > "$name.status"
-}
-
-wait_for() {
-	until grep -q "$1" "$2" 2> /dev/null || [ -e "${2%.err}.status" ]; do sleep 0.05; done
-}
+# Runs on each kernel, for test_guests.py.
 
 run threads -- threads pair 0.5
 run reads -g -- stacks read 0.7
@@ -74,7 +63,7 @@ else
 	fourteen=$(yes cycles | head -n 14 | tr '\n' , | sed 's/,$//')
 	run unshared stat -e cycles,task-clock -- spinner 2
 	run shared stat -e "$fourteen,task-clock" -- spinner 2
-	run shared-samples -e "$fourteen" -c 50000000 -- spinner 1
+	run shared-samples -e "$(seq 14 | sed 's|.*|cycles/name=c&/|' | paste -sd,)" -c 50000000 -- spinner 1
 	run group -e '{cycles,r11}' -c 10000000 -- spinner 1
 	run large-group stat -e "{$fourteen}" -- true
 	run lacking -e LLC-load-misses -- true

@@ -4,41 +4,21 @@ import functools
 import json
 import re
 from itertools import groupby
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from guests import Guest
-from profiling import Result, check_regions, has_chain, names, seconds
+from outcomes import files_of, in_guests, outcome_of
+from profiling import check_regions, has_chain, names, seconds
 
 pytestmark = pytest.mark.unprivileged
 
 # Updates change what a series' verifier accepts, so its oldest build is run too.
 X86_GUESTS = [Guest("amd64", "6.1", min), Guest("amd64", "6.1"), Guest("amd64", "6.12")]
 ARM_GUEST = Guest("arm64", "6.1")
-
-
-def in_guests(*guests):
-    return pytest.mark.parametrize(
-        "guest", guests, ids=lambda g: f"{g.architecture}-{g.series}-{g.pick.__name__}"
-    )
-
-
 everywhere = in_guests(*X86_GUESTS, ARM_GUEST)
-
-
-@functools.cache
-def files_of(guest):
-    files = guest.run(Path(__file__).with_name("scenarios.sh").read_text())
-    assert files["release"].startswith(guest.series + ".")
-    return files
-
-
-def outcome(guest, name, status=0):
-    files = files_of(guest)
-    assert int(files[name + ".status"]) == status, files[name + ".err"]
-    return Result(files[name], files[name + ".err"])
+outcome = functools.partial(outcome_of, "scenarios.sh")
 
 
 def said_by_workload(result):
@@ -128,7 +108,8 @@ def test_regions_with_and_without_fexit(guest):
 
 @everywhere
 def test_all_processes_and_a_cgroup(guest):
-    inside, outside = (json.loads(files_of(guest)[name])["pid"] for name in ("inside", "outside"))
+    files = files_of("scenarios.sh", guest)
+    inside, outside = (json.loads(files[name])["pid"] for name in ("inside", "outside"))
     everything, cgroup = outcome(guest, "all"), outcome(guest, "cgroup")
     assert len(everything.of(pid=inside, cgroup="/db", sym="hot")) > 20
     assert len(everything.of(pid=outside, cgroup="/", sym="hot")) > 20
