@@ -93,7 +93,6 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 	draft->submit_flags = BPF_RB_NO_WAKEUP << ((into_batch - size - BPF_RINGBUF_HDR_SZ) >> 63);
 	draft->is_reserved = true;
 	barrier_var(draft->is_reserved);
-	record->cpu = cpu;
 	return record;
 }
 
@@ -166,6 +165,8 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	copy_comm(record->comm, task);
 	record->event = draft->event;
 	record->payload_size = payload_size;
+	record->code_pages = has_user_context(task) ? task->mm->exec_vm : 0;
+	record->cpu = bpf_get_smp_processor_id();
 	record->kind = draft->kind;
 	record->has_stack = has_stack;
 	if (has_stack)

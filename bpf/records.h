@@ -154,11 +154,12 @@ struct record {
 	__u32 pid;
 	__u32 tid;
 	char comm[COMM_SIZE];
-	__u16 event;
-	__u16 cpu;
+	__u16 event : 12;
+	__u16 kind : 4;
 	__u16 payload_size;
-	__u8 kind;
-	__u8 has_stack;
+	__u16 code_pages; /* the low bits of how many its process has; 0 if it has none */
+	__u16 cpu : 13;
+	__u16 has_stack : 1;
 };
 
 /* A perf event's payload ends after the last member that some event wants. */

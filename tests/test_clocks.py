@@ -52,7 +52,8 @@ def test_a_short_command_is_sampled_from_its_start():
 
 def test_ticks_that_fall_in_another_events_program_are_counted(start, profile):
     workload = start("rhythm", "map-and-unmap", 1)
-    result = profile(workload, "-F", 1999, "-g", "-e", "cpu-clock,kmem:kmem_cache_alloc", "-o", "x.svg")
+    events = "cpu-clock,kmem:kmem_cache_alloc"
+    result = profile(workload, "-F", 1999, "-e", events, "-o", "both.svg")
     clock = result.summary["events"][0]
     assert clock["skipped"] > 100 and "the kernel skipped" in result.stderr
     accounted = clock["samples"] + clock["lost"] + clock["skipped"]

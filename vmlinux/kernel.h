@@ -39,6 +39,7 @@ struct css_set {
 };
 
 struct mm_struct {
+	unsigned long exec_vm;
 	unsigned long start_brk;
 	unsigned long start_stack;
 	unsigned long end_code;

@@ -28,6 +28,9 @@ static int explain_load_failure(int error)
 	if (lockdown && strstr(lockdown, "[confidentiality]"))
 		return log_error(
 			"the kernel is locked down for confidentiality, which forbids BPF to read its memory: boot with lockdown=integrity");
+	/* libbpf says ESRCH for any failure to read the BTF, which is there. */
+	if (error == ESRCH)
+		error = ENOMEM;
 	if (error == ENOMEM || error == EMFILE)
 		return log_error("cannot load the BPF programs: %s; raise 'ulimit -%c'",
 				 strerror(error), error == ENOMEM ? 'v' : 'n');

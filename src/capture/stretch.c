@@ -54,6 +54,7 @@ const struct record *stretches_update(struct stretches *stretches, const struct 
 	sample->time = record->time;
 	sample->period = until - stretch->reported_until;
 	sample->cgroup_id = payload_of(record)->cgroup_id;
+	sample->code_pages = record->code_pages;
 	sample->cpu = payload_of(record)->cpu;
 	memcpy(sample->comm, record->comm, sizeof(sample->comm));
 	stretch->reported_until = until;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 
 #define USUAL_PATH "/sys/kernel/tracing"
@@ -31,7 +32,7 @@ const char *tracefs_try(void)
 
 	int mount = mount_detached();
 
-	if (mount < 0)
+	if (fs_checked(mount) < 0)
 		return NULL;
 	snprintf(private_path, sizeof(private_path), "/proc/self/fd/%d", mount);
 	return private_path;

@@ -13,6 +13,7 @@ struct reported_mapping {
 
 enum change_kind {
 	CHANGE_MAP,
+	CHANGE_UNMAP, /* of the mapping's range */
 	CHANGE_EXEC,
 	CHANGE_FORK, /* of a process, not a thread */
 	CHANGE_GAP,  /* changes to any process may be missing, from `time` to `gap_end` */

@@ -73,6 +73,7 @@ static bool is_of_interest(struct tracker *tracker, const struct change *change)
 		return table_get(&tracker->processes, change->pid) ||
 		       (tracker->follows_forks && is_followed(tracker, change->parent));
 	case CHANGE_MAP:
+	case CHANGE_UNMAP:
 		return change->mapping.start < change->mapping.end &&
 		       is_followed(tracker, change->pid);
 	case CHANGE_EXEC:
@@ -109,6 +110,9 @@ void tracker_announce(struct tracker *tracker, const struct change *change)
 		pending.mapping =
 			mapping_from_report(&tracker->files, &change->mapping, change->tid);
 		notice_32_bits(tracker, change->pid, &pending.mapping);
+	} else if (change->kind == CHANGE_UNMAP) {
+		pending.mapping.start = change->mapping.start;
+		pending.mapping.end = change->mapping.end;
 	}
 	tracker->unsorted |= tracker->pending.count &&
 			     change->time < tracker->pending.items[tracker->pending.count - 1].time;
@@ -147,6 +151,8 @@ static void undo_pending(const struct tracker *tracker, u32 pid, struct space **
 
 		if (change->pid == pid && change->kind == CHANGE_MAP)
 			space_remove(space, change->mapping.start, change->mapping.end);
+		else if (change->kind == CHANGE_UNMAP)
+			continue;
 		else if (change->pid == pid || change->kind == CHANGE_GAP)
 			space_remove(space, 0, UINT64_MAX);
 	}
@@ -220,6 +226,7 @@ static void apply_map(struct process *process, struct mapping mapping)
 		mapping.file = file_ref(replaced->file);
 		mapping.offset = replaced->offset + (mapping.start - replaced->start);
 	}
+	process->code.has_grown |= mapping.executable;
 	space_insert(&process->space, &mapping);
 }
 
@@ -233,6 +240,9 @@ static void apply(struct tracker *tracker, const struct pending_change *change)
 		apply_fork(tracker, change);
 	else if (change->kind == CHANGE_EXEC)
 		process_reset(get_or_add(tracker, change->pid), NULL, true);
+	else if (change->kind == CHANGE_UNMAP)
+		tracker_remap(tracker, change->pid, change->mapping.start, change->mapping.end, 0,
+			      0);
 	else
 		apply_map(get_or_add(tracker, change->pid), change->mapping);
 }

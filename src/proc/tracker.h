@@ -6,18 +6,28 @@
 
 #include "proc/space.h"
 
+/* For unmapped.h. */
+struct code_size {
+	u16 pages,
+		excess; /* the kernel's figure, and ours less that, when they were last compared */
+	bool has_grown; /* since then */
+	u64 pause, next_reading;
+};
+
 struct process {
 	u32 pid;
 	struct space *space;
 	bool is_complete;   /* else /proc has yet to be read */
 	bool has_lost_code; /* since /proc was read; some kernels do not say where it was moved */
 	u64 gone_at, rechecked_at;
+	struct code_size code;
 	struct attachment jit_map;
 };
 
 struct tracker_hooks {
 	bool (*covers)(void *context, u32 pid); /* whether a process is, or may be, a target */
 	void (*read_changes)(void *context);	/* announces whatever the kernel has reported */
+	u64 (*now)(void *context);		/* on the samples' clock */
 	void *context;
 };
 

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "base/log.h"
+#include "proc/unmapped.h"
 
 /* A line must reach its reader within 200 ms, and the first one much sooner. */
 #define DRAIN_EVERY_NS (100 * NS_PER_MS)
@@ -33,6 +34,9 @@ static void on_record(void *context, const struct record *record)
 		return;
 	}
 	audit_count(&sampler->audit, record->event, time, 1);
+	if (record->code_pages && !sampler->tracker.keeps_data)
+		unmapped_check(&sampler->tracker, tracker_process(&sampler->tracker, record->pid),
+			       record->code_pages);
 	if (resolver_resolve(&sampler->resolver, record, &sample)) {
 		sample.time = time + sampler->wall_offset;
 		sampler->sink->sample(sampler->sink, &sample);
@@ -67,6 +71,11 @@ static void on_started(void *context)
 static bool covers(void *context, u32 pid)
 {
 	return target_covers(&((struct sampler *)context)->run.target, pid);
+}
+
+static u64 read_clock(void *context)
+{
+	return run_now(&((struct sampler *)context)->run);
 }
 
 static void read_changes(void *context)
@@ -120,7 +129,7 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	resolving.cgroups = is_wide || options->capture.program.record_cgroup;
 	sampler->sink = sink;
 	sampler->tracker =
-		(struct tracker){ .hooks = { covers, read_changes, sampler },
+		(struct tracker){ .hooks = { covers, read_changes, read_clock, sampler },
 				  .follows_forks = run->target.follows_children || is_wide,
 				  .keeps_data = event_list_has_addresses(&run->events) };
 	tracker_init(&sampler->tracker,
