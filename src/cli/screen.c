@@ -92,7 +92,7 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 {
 	double rate = screen->recent->seconds > 0 ? weight / screen->recent->seconds : 0;
 
-	if (screen->events[screen->event].is_time)
+	if (screen->events[screen->event].unit == UNIT_NS)
 		buffer_printf(text, "%10.3f", rate / NS_PER_SEC);
 	else
 		buffer_printf(text, "%10.0f", rate);
@@ -101,7 +101,9 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 static void draw_header(const struct screen *screen)
 {
 	const struct event_label *event = &screen->events[screen->event];
-	const char *unit = event->is_off_cpu ? "THREADS" : event->is_time ? "CPUS" : "A SECOND";
+	const char *unit = event->is_off_cpu	  ? "THREADS" :
+			   event->unit == UNIT_NS ? "CPUS" :
+						    "A SECOND";
 	struct buffer text = {};
 
 	buffer_printf(&text, "tgprof top: %s, %s", screen->target, event->name);

@@ -23,27 +23,18 @@ static struct catalog_entry *entry_of(struct catalog *catalog, const char *name)
 	return catalog->entries.items[id];
 }
 
-static bool has_wait_state(const struct sample *sample)
-{
-	for (u32 i = 0; i < sample->field_count; i++) {
-		if (streq(sample->fields[i].name, "state"))
-			return true;
-	}
-	return false;
-}
-
-static struct event_label meaning_of(const struct catalog_entry *entry, enum unit unit,
+static struct event_label meaning_of(const struct catalog_entry *entry, const enum unit *unit,
 				     const struct sample *sample)
 {
 	if (unit)
 		return (struct event_label){
-			.is_time = unit == UNIT_NS,
-			.is_off_cpu = unit == UNIT_NS && has_wait_state(sample),
-			.is_bytes = unit == UNIT_BYTES,
+			.unit = *unit,
+			.is_off_cpu = *unit == UNIT_NS &&
+				      fields_find(sample->fields, sample->field_count, "state"),
 		};
 	if (sample->memory.source)
 		return (struct event_label){
-			.is_time = sample->memory.source == MEMORY_SOURCE_TIMER,
+			.unit = sample->memory.source == MEMORY_SOURCE_TIMER ? UNIT_NS : UNIT_COUNT,
 			.source_tells_unit = true,
 		};
 	return entry->told;
@@ -57,11 +48,12 @@ static const char *difference(const struct catalog_entry *entry, const struct ev
 		return memory_source_names[source];
 	if (unit_means_the_same(&entry->label, meaning))
 		return NULL;
-	return meaning->is_off_cpu ? "off-cpu" : unit_names[unit_of(meaning)];
+	return meaning->is_off_cpu ? "off-cpu" : unit_names[meaning->unit];
 }
 
 const struct event_label *catalog_event_of_sample(struct catalog *catalog, const char *name,
-						  enum unit unit, const struct sample *sample)
+						  const enum unit *unit,
+						  const struct sample *sample)
 {
 	struct catalog_entry *named = entry_of(catalog, name), *entry = named;
 	struct event_label meaning = meaning_of(named, unit, sample);

@@ -10,9 +10,10 @@ struct catalog {
 	ARRAY(struct catalog_entry *) entries;
 };
 
-/* `unit` is what the sample's line states. */
+/* `unit` is what the sample's line states, or NULL. */
 const struct event_label *catalog_event_of_sample(struct catalog *catalog, const char *name,
-						  enum unit unit, const struct sample *sample);
+						  const enum unit *unit,
+						  const struct sample *sample);
 
 /* A loss has only a name, so it goes to the event that last had a sample under that name. */
 const struct event_label *catalog_event_of_loss(struct catalog *catalog, const char *name);

@@ -88,7 +88,7 @@ static void add_row(struct buffer *out, const struct count_set *set, const struc
 	bool has_run = count_scale(row->count, &scaled);
 
 	if (has_run)
-		text_add_amount(&amount, (double)scaled, row->is_time);
+		text_add_amount(&amount, (double)scaled, row->is_time ? UNIT_NS : UNIT_COUNT);
 	buffer_printf(out, "%18s  ", has_run ? buffer_text(&amount) : "not counted");
 	text_add_padded(out, row->event, name_width);
 	buffer_printf(out, " %6.1f%%",

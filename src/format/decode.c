@@ -64,7 +64,8 @@ struct draft {
 	const char *event, *lost_event;
 	u64 lost;
 	enum unit unit;
-	bool has_period;
+	struct field cgroup;
+	bool has_period, has_unit;
 };
 
 static enum sample_key next_key(struct scanner *scanner, enum sample_key expected)
@@ -121,6 +122,10 @@ static struct place *intern_place(struct decoder *decoder, const struct place *w
 		place->sym = take_optional(&strings);
 		place->dso = take_optional(&strings);
 		place->file = take_optional(&strings);
+		if (is_kernel_address(ip))
+			place->kind = PLACE_KERNEL;
+		else if (place->dso && streq(place->dso, "[jit]"))
+			place->kind = PLACE_JIT;
 		array_push(&decoder->places, place);
 		decoder->cached_bytes += 2 * key->length + 2 * sizeof(*place);
 	}
@@ -214,19 +219,22 @@ static int read_word(struct scanner *scanner, const char *const *names, int coun
 	return count;
 }
 
-static enum unit read_unit(struct scanner *scanner)
+static bool read_unit(struct scanner *scanner, enum unit *unit)
 {
 	if (scan_null(scanner))
-		return UNIT_UNSTATED;
+		return false;
 
-	const char *start = scanner->at;
-	enum unit unit = read_word(scanner, unit_names, ARRAY_SIZE(unit_names));
+	const char *start = scanner->at, *word = scan_string(scanner);
 
-	if (!unit && !scanner->problem) {
+	for (*unit = 0; word && *unit < ARRAY_SIZE(unit_names); ++*unit) {
+		if (streq(word, unit_names[*unit]))
+			return true;
+	}
+	if (!scanner->problem) {
 		scanner->at = start;
 		scan_fail(scanner, "expected the unit \"ns\", \"bytes\" or \"count\"");
 	}
-	return unit;
+	return false;
 }
 
 static void read_datum_key(struct scanner *scanner, enum sample_key key, struct datum *datum)
@@ -336,7 +344,7 @@ static void read_sample_key(struct decoder *decoder, struct scanner *scanner, en
 		draft->event = scan_string(scanner);
 		break;
 	case UNIT:
-		draft->unit = read_unit(scanner);
+		draft->has_unit = read_unit(scanner, &draft->unit);
 		break;
 	case PID:
 		sample->pid = scan_unsigned(scanner);
@@ -368,8 +376,9 @@ static void read_sample_key(struct decoder *decoder, struct scanner *scanner, en
 		read_fields(decoder, scanner, sample);
 		break;
 	case CGROUP:
-		sample->has_cgroup = true;
-		sample->cgroup = scan_string(scanner);
+		draft->cgroup = field_of_text("cgroup", scan_string(scanner));
+		sample->extras = &draft->cgroup;
+		sample->extra_count = 1;
 		break;
 	case STACK:
 		read_stack(decoder, scanner, sample);
@@ -392,7 +401,6 @@ static void read_sample_key(struct decoder *decoder, struct scanner *scanner, en
 static void forget_places(struct decoder *decoder)
 {
 	array_for_each(place, &decoder->places) {
-		free((*place)->memo);
 		free(*place);
 	}
 	pool_clear(&decoder->place_keys);
@@ -430,8 +438,9 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 					 catalog_event_of_loss(&decoder->events, draft.lost_event),
 					 draft.lost });
 	} else {
-		draft.sample.event = catalog_event_of_sample(&decoder->events, draft.event,
-							     draft.unit, &draft.sample);
+		draft.sample.event =
+			catalog_event_of_sample(&decoder->events, draft.event,
+						draft.has_unit ? &draft.unit : NULL, &draft.sample);
 		draft.sample.leaf.place = intern_place(decoder, &draft.place, draft.sample.leaf.ip);
 		sink->sample(sink, &draft.sample);
 	}

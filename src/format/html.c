@@ -74,8 +74,9 @@ static void add_events(struct buffer *out, const struct profile *profile)
 		buffer_printf(
 			out,
 			"\"index\":%u,\"isTime\":%d,\"isOffCpu\":%d,\"isMemory\":%d,\"samples\":%lu,\"lost\":%lu},",
-			event->label->index, event->label->is_time, event->label->is_off_cpu,
-			event->is_memory, event->samples[SIDE_MAIN], event->lost[SIDE_MAIN]);
+			event->label->index, event->label->unit == UNIT_NS,
+			event->label->is_off_cpu, event->is_memory, event->samples[SIDE_MAIN],
+			event->lost[SIDE_MAIN]);
 	}
 	end_array(out);
 }

@@ -6,18 +6,13 @@
 #include "format/json.h"
 
 #include "format/format.h"
+#include "model/places.h"
 #include "model/unit.h"
 
 /* jq, like JavaScript, rounds integers beyond this. */
 #define MAX_EXACT_INTEGER ((u64)1 << 53)
 #define THREAD_CACHE_SIZE 256
 #define MAX_CACHED_COMM 16
-
-/* A place's keys, kept in its memo. */
-struct place_text {
-	size_t length;
-	char text[];
-};
 
 /* The keys from "event" to "cpu", which change only with the thread. */
 struct thread_text {
@@ -29,6 +24,8 @@ struct thread_text {
 
 struct json_state {
 	struct thread_text threads[THREAD_CACHE_SIZE];
+	struct place_cache places;
+	struct buffer texts;
 };
 
 static void add_text(struct buffer *out, const char *text, size_t length)
@@ -81,22 +78,18 @@ static void add_place_keys(struct buffer *out, const struct place *place)
 	}
 }
 
-static void add_frame_keys(struct buffer *out, const struct frame *frame)
+static void add_frame_keys(struct json_state *state, struct buffer *out, const struct frame *frame)
 {
-	struct place_text *memo = frame->place->memo;
+	u32 *notes = place_cache_notes(&state->places, frame->place);
 
 	buffer_add_text(out, "\"ip\":");
 	add_hex_if(out, frame->ip, frame->ip);
-	if (memo) {
-		buffer_add(out, memo->text, memo->length);
-	} else {
-		size_t start = out->length;
-
-		add_place_keys(out, frame->place);
-		frame->place->memo = memo = xrealloc(NULL, sizeof(*memo) + out->length - start);
-		memo->length = out->length - start;
-		memcpy(memo->text, out->data + start, memo->length);
+	if (!notes[1]) {
+		notes[0] = state->texts.length;
+		add_place_keys(&state->texts, frame->place);
+		notes[1] = state->texts.length - notes[0];
 	}
+	buffer_add(out, state->texts.data + notes[0], notes[1]);
 	if (frame->inlined)
 		buffer_add_text(out, ",\"inlined\":true");
 }
@@ -120,7 +113,7 @@ static void add_thread_keys(struct json_state *state, struct buffer *out,
 		json_add_string(text, sample->event->name);
 		if (!unit_goes_without_saying(sample->event)) {
 			buffer_add_text(text, ",\"unit\":");
-			json_add_string(text, unit_names[unit_of(sample->event)]);
+			json_add_string(text, unit_names[sample->event->unit]);
 		}
 		buffer_add_text(text, ",\"pid\":");
 		buffer_add_unsigned(text, sample->pid);
@@ -213,12 +206,12 @@ static void add_fields(struct buffer *out, const struct sample *sample)
 	buffer_add_char(out, '}');
 }
 
-static void add_stack(struct buffer *out, const struct sample *sample)
+static void add_stack(struct json_state *state, struct buffer *out, const struct sample *sample)
 {
 	buffer_add_text(out, ",\"stack\":[");
 	for (u32 i = 0; i < sample->depth; i++) {
 		buffer_add_char(out, '{');
-		add_frame_keys(out, &sample->stack[i]);
+		add_frame_keys(state, out, &sample->stack[i]);
 		buffer_add_text(out, "},");
 	}
 	out->length -= sample->depth > 0;
@@ -229,7 +222,12 @@ static void add_stack(struct buffer *out, const struct sample *sample)
 static void write_sample(struct format_context *context, const struct sample *sample)
 {
 	struct buffer *out = context->out;
+	struct json_state *state = context->state;
 
+	if (state->texts.length > 8 * MIB) {
+		state->texts.length = 0;
+		place_cache_clear(&state->places);
+	}
 	buffer_add_text(out, "{\"time\":");
 	buffer_add_seconds(out, sample->time);
 	add_thread_keys(context->state, out, sample);
@@ -237,7 +235,7 @@ static void write_sample(struct format_context *context, const struct sample *sa
 	buffer_add_text(out, ",\"period\":");
 	buffer_add_unsigned(out, sample->period);
 	buffer_add_char(out, ',');
-	add_frame_keys(out, &sample->leaf);
+	add_frame_keys(state, out, &sample->leaf);
 	if (sample->has_datum)
 		add_datum(out, &sample->datum, false);
 	if (sample->next_datum.address)
@@ -246,12 +244,14 @@ static void write_sample(struct format_context *context, const struct sample *sa
 		add_memory(out, &sample->memory);
 	if (sample->has_fields)
 		add_fields(out, sample);
-	if (sample->has_cgroup) {
-		buffer_add_text(out, ",\"cgroup\":");
-		json_add_string(out, sample->cgroup);
+	for (u32 i = 0; i < sample->extra_count; i++) {
+		buffer_add_char(out, ',');
+		json_add_string(out, sample->extras[i].name);
+		buffer_add_char(out, ':');
+		add_value(out, &sample->extras[i]);
 	}
 	if (sample->stack_end)
-		add_stack(out, sample);
+		add_stack(state, out, sample);
 	buffer_add_text(out, "}\n");
 }
 
@@ -272,6 +272,8 @@ static void deinit(void *pointer)
 
 	for (size_t i = 0; i < THREAD_CACHE_SIZE; i++)
 		free(state->threads[i].text.data);
+	place_cache_clear(&state->places);
+	free(state->texts.data);
 }
 
 const struct format json_format = {

@@ -83,10 +83,11 @@ static u32 tag_set_of(struct format_context *context, const struct sample *sampl
 	struct pprof_state *state = context->state;
 	struct grouping by = context->options.by;
 	struct tag tags[KEY_KINDS];
+	const struct field *cgroup = fields_find(sample->extras, sample->extra_count, "cgroup");
 
 	if (!by.count)
 		by.keys[by.count++] = KEY_THREAD;
-	if (sample->cgroup && !grouping_has(&by, KEY_CGROUP, KEY_CGROUP))
+	if (cgroup && cgroup->type && !grouping_has(&by, KEY_CGROUP, KEY_CGROUP))
 		by.keys[by.count++] = KEY_CGROUP;
 	for (size_t i = 0; i < by.count; i++) {
 		tags[i].key = by.keys[i];
@@ -138,7 +139,8 @@ static u32 string(struct encoder *encoder, const char *text)
  */
 static u32 type_name(struct encoder *encoder, const struct event_label *event, struct pool *taken)
 {
-	bool is_cpu = event->is_time && !event->is_off_cpu && streq(event->name, "cpu-clock");
+	bool is_cpu =
+		event->unit == UNIT_NS && !event->is_off_cpu && streq(event->name, "cpu-clock");
 	struct buffer name = {};
 
 	if (!isalpha((u8)event->name[0]))
@@ -183,9 +185,9 @@ static void add_types(struct encoder *encoder)
 		AUTO_FREE char *loss = xasprintf("%lu samples of %s were lost",
 						 event->lost[SIDE_MAIN], event->label->name);
 
-		add_type(encoder, PROFILE_SAMPLE_TYPE, name, unit_of(event->label));
+		add_type(encoder, PROFILE_SAMPLE_TYPE, name, event->label->unit);
 		if (taken.all.count == 1)
-			add_main_type(encoder, name, unit_of(event->label));
+			add_main_type(encoder, name, event->label->unit);
 		if (event->lost[SIDE_MAIN])
 			add_number(encoder->out, PROFILE_COMMENT, string(encoder, loss));
 	}

@@ -102,9 +102,9 @@ static void add_comparison(const struct section *section, const struct tree_node
 	buffer_add_text(out, "; ");
 	text_add_change(out, before, after);
 	buffer_add_text(out, ", from ");
-	text_add_amount(out, before, section->event->label->is_time);
+	text_add_amount(out, before, section->event->label->unit);
 	buffer_add_text(out, " to ");
-	text_add_amount(out, after, section->event->label->is_time);
+	text_add_amount(out, after, section->event->label->unit);
 }
 
 static void add_tooltip(const struct section *section, const struct tree_node *node,
@@ -115,8 +115,7 @@ static void add_tooltip(const struct section *section, const struct tree_node *n
 	buffer_add_text(out, "<title>");
 	add_xml(out, name, strlen(name));
 	buffer_add_text(out, " (");
-	text_add_amount(out, amount_of(section, node, section->side),
-			section->event->label->is_time);
+	text_add_amount(out, amount_of(section, node, section->side), section->event->label->unit);
 	buffer_printf(out, ", %.2f%%", 100 * share);
 	if (section->context->options.is_diff)
 		add_comparison(section, node);

@@ -164,7 +164,7 @@ static void add_amount(struct grid *grid, double amount, const struct profile_ev
 		       const char *sign)
 {
 	buffer_add_text(&grid->text, sign);
-	text_add_amount(&grid->text, amount, event->label->is_time);
+	text_add_amount(&grid->text, amount, event->label->unit);
 	grid_end_cell(grid);
 }
 

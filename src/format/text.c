@@ -36,9 +36,9 @@ static void add_with_commas(struct buffer *out, u64 count)
 	buffer_printf(out, ",%03lu", count % 1000);
 }
 
-void text_add_amount(struct buffer *out, double amount, bool is_time)
+void text_add_amount(struct buffer *out, double amount, enum unit unit)
 {
-	if (!is_time)
+	if (unit != UNIT_NS)
 		add_with_commas(out, amount < 0x1p64 ? (u64)(amount + 0.5) : UINT64_MAX);
 	else if (amount < NS_PER_SEC)
 		buffer_printf(out, "%.*f ms", amount < NS_PER_MS && amount ? 3 : 1,
@@ -49,7 +49,7 @@ void text_add_amount(struct buffer *out, double amount, bool is_time)
 
 static void add_total(struct buffer *out, const struct profile_event *event, enum side side)
 {
-	text_add_amount(out, (double)event->weight[side], event->label->is_time);
+	text_add_amount(out, (double)event->weight[side], event->label->unit);
 	buffer_printf(out, " in %lu sample%s", event->samples[side],
 		      event->samples[side] == 1 ? "" : "s");
 }
@@ -202,7 +202,12 @@ static void add_details(struct buffer *out, const struct sample *sample)
 	add_pair(out, " tlb=", sample->memory.tlb);
 	add_pair(out, " snoop=", sample->memory.snoop);
 	add_fields(out, sample);
-	add_pair(out, " cgroup=", sample->cgroup);
+	for (u32 i = 0; i < sample->extra_count; i++) {
+		if (sample->extras[i].type != FIELD_NULL) {
+			buffer_printf(out, " %s=", sample->extras[i].name);
+			add_value(out, &sample->extras[i]);
+		}
+	}
 }
 
 static void add_stack(struct buffer *out, const struct sample *sample)

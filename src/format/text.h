@@ -19,4 +19,4 @@ void text_add_base_total(struct buffer *out, const struct profile *profile,
 			 const struct profile_event *event);
 
 /* A time with its unit, or a count with commas. */
-void text_add_amount(struct buffer *out, double amount, bool is_time);
+void text_add_amount(struct buffer *out, double amount, enum unit unit);

@@ -12,8 +12,8 @@ static u32 first_caller(const struct sample *sample)
 	u32 at = 0;
 
 	/* The thread may have entered the kernel before the interrupt came. */
-	while (at < sample->depth && is_kernel_address(stack[at].ip) &&
-	       !is_kernel_address(leaf->ip))
+	while (at < sample->depth && stack[at].place->kind == PLACE_KERNEL &&
+	       leaf->place->kind != PLACE_KERNEL)
 		at++;
 	while (at < sample->depth && stack[at].inlined) {
 		if (leaf->inlined && is_same_function(leaf, &stack[at]))

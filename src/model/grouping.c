@@ -54,7 +54,7 @@ static bool has_key(const struct sample *sample, enum key key)
 	case KEY_THREAD:
 		return sample->tid;
 	case KEY_CGROUP:
-		return sample->has_cgroup;
+		return fields_find(sample->extras, sample->extra_count, "cgroup");
 	case KEY_LINE:
 		return has_line(sample);
 	case KEY_REGION ... KEY_NODE:

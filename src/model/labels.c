@@ -4,17 +4,9 @@
 #define CACHE_LINE_BYTES 64
 #define PAGE_BYTES 4096
 
-/* The labels of a place, each plus one, so that 0 means "not yet made". */
-struct place_labels {
-	u64 generation;
-	u32 by_key[KEY_LOCATION - KEY_SYM + 1];
-};
-
 void labels_init(struct labels *labels)
 {
-	static u64 generations;
-
-	*labels = (struct labels){ .generation = ++generations };
+	*labels = (struct labels){};
 	pool_add_text(&labels->strings, "");
 }
 
@@ -22,6 +14,7 @@ void labels_deinit(struct labels *labels)
 {
 	pool_clear(&labels->strings);
 	pool_clear(&labels->all);
+	place_cache_clear(&labels->places);
 	free(labels->text.data);
 }
 
@@ -55,9 +48,7 @@ static void add_function_name(struct buffer *text, const struct place *place)
 static u32 make_frame_label(struct labels *labels, enum key key, const struct frame *frame)
 {
 	const struct place *place = frame->place;
-	struct label label = { is_kernel_address(frame->ip)		? LABEL_KERNEL :
-			       place->dso && streq(place->dso, "[jit]") ? LABEL_JIT :
-									  LABEL_USER };
+	struct label label = { .kind = LABEL_USER + place->kind };
 
 	if (key == KEY_DSO)
 		buffer_add_text(&labels->text, place->dso ?: UNKNOWN);
@@ -77,14 +68,11 @@ static u32 make_frame_label(struct labels *labels, enum key key, const struct fr
 
 u32 label_of_frame(struct labels *labels, enum key key, const struct frame *frame)
 {
-	struct place_labels *memo =
-		frame->place->memo ?: (frame->place->memo = xcalloc(1, sizeof(*memo)));
+	u32 *note = &place_cache_notes(&labels->places, frame->place)[key - KEY_SYM];
 
-	if (memo->generation != labels->generation)
-		*memo = (struct place_labels){ labels->generation };
-	if (!memo->by_key[key - KEY_SYM])
-		memo->by_key[key - KEY_SYM] = make_frame_label(labels, key, frame) + 1;
-	return memo->by_key[key - KEY_SYM] - 1;
+	if (!*note)
+		*note = make_frame_label(labels, key, frame) + 1;
+	return *note - 1;
 }
 
 static u32 label_of_task(struct labels *labels, enum key key, const struct sample *sample)
@@ -138,5 +126,8 @@ u32 label_of_key(struct labels *labels, enum key key, const struct sample *sampl
 		return label_of_task(labels, key, sample);
 	if (key == KEY_COMM)
 		return label_of_text(labels, LABEL_GROUP, sample->comm);
-	return label_of_text(labels, LABEL_GROUP, sample->cgroup ?: UNKNOWN);
+
+	const struct field *cgroup = fields_find(sample->extras, sample->extra_count, "cgroup");
+
+	return label_of_text(labels, LABEL_GROUP, cgroup && cgroup->type ? cgroup->text : UNKNOWN);
 }

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/pool.h"
 #include "model/grouping.h"
-#include "model/sample.h"
+#include "model/places.h"
 
 enum label_kind {
 	LABEL_GROUP,
@@ -26,7 +26,7 @@ struct label {
 struct labels {
 	struct pool strings, all;
 	struct buffer text;
-	u64 generation; /* tells this set's memos on places from an earlier set's */
+	struct place_cache places;
 };
 
 void labels_init(struct labels *labels);

@@ -1,5 +1,11 @@
 #include "model/sample.h"
 
+const char *const unit_names[] = {
+	[UNIT_COUNT] = "count",
+	[UNIT_NS] = "ns",
+	[UNIT_BYTES] = "bytes",
+};
+
 const char *const stack_end_names[] = {
 	[STACK_ROOT] = "root",
 	[STACK_TRUNCATED] = "truncated",
@@ -16,6 +22,15 @@ const char *const memory_source_names[] = {
 	[MEMORY_SOURCE_IBS] = "ibs",
 	[MEMORY_SOURCE_TIMER] = "timer",
 };
+
+const struct field *fields_find(const struct field *fields, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (streq(fields[i].name, name))
+			return &fields[i];
+	}
+	return NULL;
+}
 
 void fields_link_items(struct field *fields, size_t count, const struct field *items)
 {

@@ -3,9 +3,15 @@
 
 #include "base/util.h"
 
+enum place_kind {
+	PLACE_USER,
+	PLACE_KERNEL,
+	PLACE_JIT
+};
+
 /*
  * One place in a program's code, named once and shared by every frame that is there. It and its
- * strings may be freed between two samples.
+ * strings may be freed between two samples, but do not change once a sink has seen them.
  */
 struct place {
 	const char *sym, *dso, *file, *build_id; /* NULL where unknown */
@@ -13,8 +19,9 @@ struct place {
 	u64 func; /* the `off` at which an unnamed function starts, or 0 */
 	u32 line;
 	bool has_off;
+	enum place_kind kind;
 	struct place *inlined_into; /* the next frame, if this one was inlined */
-	void *memo;		    /* a block that the writer may attach, freed with the place */
+	u64 id; /* 0 in a new place, and in a changed copy; model/places.h gives it out */
 };
 
 struct frame {
@@ -87,13 +94,32 @@ struct field {
  */
 void fields_link_items(struct field *fields, size_t count, const struct field *items);
 
+/* A NULL `text` makes the field null. */
+static inline struct field field_of_text(const char *name, const char *text)
+{
+	if (!text)
+		return (struct field){ .name = name };
+	return (struct field){
+		.name = name, .type = FIELD_TEXT, .length = strlen(text), .text = text
+	};
+}
+
+/* Returns NULL if none of them has that name. */
+const struct field *fields_find(const struct field *fields, size_t count, const char *name);
+
+/* What an event's periods measure. */
+enum unit {
+	UNIT_COUNT,
+	UNIT_NS,
+	UNIT_BYTES
+};
+
 /* What samples of one event have in common. It lives as long as the writer does. */
 struct event_label {
 	const char *name;
-	u32 index;    /* counts from 0, with no gaps */
-	bool is_time; /* periods are nanoseconds */
-	bool is_off_cpu;
-	bool is_bytes;
+	u32 index; /* counts from 0, with no gaps */
+	enum unit unit;
+	bool is_off_cpu;	/* a sample is a wait, and is stamped at its end */
 	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
@@ -110,13 +136,16 @@ struct sample {
 	u32 depth;
 	const struct frame *stack; /* leaf first */
 
-	bool has_datum, has_cgroup, has_fields;
+	bool has_datum, has_fields;
 	struct datum datum;
 	struct datum next_datum; /* what the same instruction accessed on a later run */
 	struct memory_access memory;
-	const char *cgroup;
 	u32 field_count;
 	const struct field *fields;
+
+	/* The keys that have no member above, such as "cgroup", under their names in the output. */
+	u32 extra_count;
+	const struct field *extras;
 };
 
 struct loss {
@@ -133,11 +162,11 @@ struct sink {
 };
 
 /* The words that the output uses, indexed by the enums above. */
+extern const char *const unit_names[UNIT_BYTES + 1];
 extern const char *const stack_end_names[STACK_BROKEN + 1];
 extern const char *const memory_op_names[MEMORY_OP_STORE + 1];
 extern const char *const memory_source_names[MEMORY_SOURCE_TIMER + 1];
 
-/* A stretch off the CPU is stamped at its end. */
 static inline u64 sample_start(const struct sample *sample)
 {
 	return sample->time - (sample->event->is_off_cpu ? MIN(sample->period, sample->time) : 0);

@@ -1,18 +1,5 @@
 #include "model/unit.h"
 
-const char *const unit_names[] = {
-	[UNIT_COUNT] = "count",
-	[UNIT_NS] = "ns",
-	[UNIT_BYTES] = "bytes",
-};
-
-enum unit unit_of(const struct event_label *event)
-{
-	if (event->is_time)
-		return UNIT_NS;
-	return event->is_bytes ? UNIT_BYTES : UNIT_COUNT;
-}
-
 /* The two words, with any modifiers or terms after them. */
 static bool is_named(const char *name, const char *first_word, const char *second_word)
 {
@@ -28,7 +15,7 @@ struct event_label unit_told_by_name(const char *name)
 	bool is_clock = is_named(name, "cpu", "clock") || is_named(name, "task", "clock");
 
 	return (struct event_label){ .name = name,
-				     .is_time = is_off_cpu || is_clock,
+				     .unit = is_off_cpu || is_clock ? UNIT_NS : UNIT_COUNT,
 				     .is_off_cpu = is_off_cpu };
 }
 

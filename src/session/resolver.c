@@ -35,7 +35,10 @@ void resolver_init(struct resolver *resolver, const struct event_list *events,
 		tracker->needs_64_bits |=
 			event->kind == EVENT_SYS_ENTER || event->kind == EVENT_SYS_EXIT;
 		resolver->labels[i] = (struct event_label){
-			event->name, i, event->kind == EVENT_CLOCK || is_off_cpu, is_off_cpu
+			.name = event->name,
+			.index = i,
+			.unit = event->kind == EVENT_CLOCK || is_off_cpu ? UNIT_NS : UNIT_COUNT,
+			.is_off_cpu = is_off_cpu,
 		};
 	}
 }
@@ -272,9 +275,10 @@ bool resolver_resolve(struct resolver *resolver, const struct record *record, st
 		add_stack(resolver, &reader, record, sample);
 	if (event->kind >= EVENT_WATCHPOINT)
 		add_fields(resolver, &reader, record, sample);
-	sample->has_cgroup = resolver->options.cgroups;
-	if (sample->has_cgroup)
-		sample->cgroup = cgroup_name(&resolver->cgroups, record->cgroup_id, record->tid);
+	sample->extras = resolver->extras;
+	if (resolver->options.cgroups)
+		resolver->extras[sample->extra_count++] = field_of_text(
+			"cgroup", cgroup_name(&resolver->cgroups, record->cgroup_id, record->tid));
 	resolver->tallies[record->event].samples++;
 	return true;
 }

@@ -43,6 +43,7 @@ struct resolver {
 	/* Reused from one sample to the next. */
 	struct frames frames;
 	struct decoded_fields fields;
+	struct field extras[1];
 	char comm[COMM_SIZE + 1];
 	char strings[MAX_SYSCALL_STRINGS][PATH_MAX];
 };

@@ -15,7 +15,8 @@ struct run_options {
 	ARRAY(const char *) events;
 	struct event_options event;
 	struct capture_options capture;
-	u64 duration; /* 0 for no limit */
+	const struct where *where; /* of model/where.h, or NULL; the sink applies all of it too */
+	u64 duration;		   /* 0 for no limit */
 	bool samples_go_to_stdout;
 };
 

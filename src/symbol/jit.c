@@ -165,7 +165,8 @@ struct site *jit_map_find(const struct jit_map *map, u64 address)
 		return NULL;
 	if (!(*found)->site) {
 		(*found)->site = xcalloc(1, sizeof(struct site));
-		(*found)->site->place = (struct place){ .sym = (*found)->name, .dso = "[jit]" };
+		(*found)->site->place =
+			(struct place){ .sym = (*found)->name, .dso = "[jit]", .kind = PLACE_JIT };
 	}
 	return (*found)->site;
 }

@@ -12,6 +12,7 @@ static struct site *make_site(const char *printed)
 	char *text = memcpy(site + 1, printed, size), *offset = strstr(text, "+0x"),
 	     *module = strstr(text, " [");
 
+	site->place.kind = PLACE_KERNEL;
 	if (module)
 		site->place.dso = module + 1;
 	else
