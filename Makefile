@@ -20,8 +20,8 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -iquote . -isystem $(BUILD)/gener
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Ivmlinux $(WARNINGS) -Wno-unused-parameter \
 	-Wno-sign-compare -D__TARGET_ARCH_$(if $(filter x86_64,$(ARCH)),x86,arm64) \
 	-idirafter /usr/include/$(shell gcc -print-multiarch)
-LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lpfm -ltraceevent -lncursesw -ltinfo -lpthread -lm \
-	$(if $(filter x86_64,$(ARCH)),-lZydis)
+LIBS := -lbpf -ldw -lelf -lz -lzstd -llzma -liberty -lpfm -ltraceevent -lncursesw -ltinfo \
+	-lpthread -lm $(if $(filter x86_64,$(ARCH)),-lZydis)
 
 SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

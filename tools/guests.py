@@ -33,6 +33,7 @@ ARM64_PACKAGES = [
     "libncurses-dev",
     "libpfm4-dev",
     "libtraceevent-dev",
+    "libzstd-dev",
     "zlib1g-dev",
 ]
 WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]

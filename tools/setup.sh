@@ -4,10 +4,10 @@ set -eu
 cd "$(dirname "$0")/.."
 
 BUILD_PACKAGES="make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev
-libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev"
+libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev libzstd-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld binutils elfutils
 locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
-busybox-static libdevel-nytprof-perl"
+busybox-static libdevel-nytprof-perl zstd"
 CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck cpio qemu-system-x86 qemu-system-arm
 gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time libcap2-bin"
 
