@@ -267,6 +267,7 @@ int sources_open_cpu(struct sources *sources, u32 cpu)
 
 	if (result)
 		return MIN(result, 0);
+	pmus_learn_cpu(&sources->events->pmus, cpu);
 	plan_cpu(&plan, sources->events, cpu);
 	for (size_t i = 0; i < plan.openings.count && !result; i++)
 		result = open_one(sources, &plan.openings.items[i], cpu);

@@ -86,6 +86,22 @@ bool pmus_have_cores(struct pmus *pmus)
 	return pmu_cores(pmus, cores) > 0;
 }
 
+void pmus_learn_cpu(const struct pmus *pmus, u32 cpu)
+{
+	array_for_each(pmu, &pmus->loaded) {
+		if (cpus_has(&(*pmu)->cpus, cpu))
+			return;
+	}
+	array_for_each(pmu, &pmus->loaded) {
+		AUTO_FREE char *list =
+			(*pmu)->has_own_cpus ? fs_read("%s/cpus", (*pmu)->directory) : NULL;
+		struct cpus now;
+
+		if (list && cpus_parse(&now, list) && cpus_has(&now, cpu))
+			cpus_add(&(*pmu)->cpus, cpu);
+	}
+}
+
 bool pmu_serves_tasks(const struct pmu *pmu)
 {
 	return after_prefix(pmu->name, "ibs_") ||

@@ -37,6 +37,9 @@ const struct pmu *pmu_find(struct pmus *pmus, const char *name);
 size_t pmu_cores(struct pmus *pmus, const struct pmu *cores[MAX_CORE_PMUS]);
 bool pmus_have_cores(struct pmus *pmus);
 
+/* A hybrid CPU's PMUs list only online CPUs. This reads the lists again if none has `cpu`. */
+void pmus_learn_cpu(const struct pmus *pmus, u32 cpu);
+
 /* Reports a shortage, after which a PMU that was not found may still exist. */
 int pmus_check(const struct pmus *pmus);
 

@@ -230,6 +230,19 @@ TEST(guests_fall_back_on_the_timer)
 	assert_int_equal(parse("no-pmu", "arm_spe_0//", (struct event_options){}), -1);
 }
 
+TEST(a_cpu_that_was_offline_gets_its_kinds_encoding)
+{
+	assert_int_equal(parse("alder-lake", "mem_stores", (struct event_options){}), 0);
+
+	AUTO_FREE char *path = xasprintf("%s/cpu_atom/cpus", root);
+	AUTO_CLOSE int fd = creat(path, 0600);
+
+	assert_true(dprintf(fd, "16-24\n") > 0);
+	open_on(24, 0);
+	pmus_learn_cpu(&list.pmus, 24);
+	assert_pebs(open_on(24, 1), 10, 0x06d0, 0, NO_LEADER);
+}
+
 TEST(a_pmu_without_cpus_is_left_out)
 {
 	assert_int_equal(parse("alder-lake-without-small-cores", "mem_loads,cycles",
@@ -545,6 +558,7 @@ int event_tests(void)
 		cmocka_unit_test(each_kind_of_core_gets_its_own_encoding),
 		cmocka_unit_test(zen_opens_one_ibs_event_for_loads_and_stores),
 		cmocka_unit_test(guests_fall_back_on_the_timer),
+		cmocka_unit_test(a_cpu_that_was_offline_gets_its_kinds_encoding),
 		cmocka_unit_test(a_pmu_without_cpus_is_left_out),
 		cmocka_unit_test(a_guest_that_refuses_the_load_event_uses_the_timer_for_stores_too),
 		cmocka_unit_test(an_event_that_one_kind_of_core_lacks_is_opened_on_the_other),
