@@ -7,7 +7,7 @@ from pathlib import Path
 # What each directory of src/ may include, besides itself. "bpf" is the header of shared records.
 MAY_USE = {
     "base": "",
-    "model": "base",
+    "model": "base bpf",
     "event": "base model bpf",
     "proc": "base model bpf",
     "capture": "base model bpf event",

@@ -1,0 +1,65 @@
+/*
+ * What an input hands to the resolver: plain data, with nothing named yet. BPF, a perf.data file
+ * and a test all produce it.
+ */
+#pragma once
+
+#include "bpf/records.h"
+#include "model/change.h"
+#include "model/sample.h"
+
+/* What the resolver must know of an event. It lives as long as the sinks do. */
+struct raw_event {
+	struct event_label label;
+	bool has_address;
+	enum memory_source memory_source;
+	enum memory_op memory_op; /* NONE takes whatever the hardware reports */
+	bool may_skid;		  /* `ip` may be earlier than the stack */
+	bool starts_in_tracing;	  /* its kernel stacks start with the frames that ran BPF */
+};
+
+struct raw_stack {
+	const u64 *kernel; /* innermost first; perf's context markers are skipped */
+	u32 kernel_depth;
+	bool kernel_is_cut;
+
+	enum user_stack user; /* how far the copy or the chain goes */
+	const u64 *registers; /* REGISTER_WORDS of the task's own; for a chain, only the ip is
+				 needed */
+	/* A copy of the stack's memory... */
+	const u8 *bytes;
+	u64 base, size;
+	u64 top; /* where the stack began, or 0 if that is unknown */
+	/* ...or, with `is_chain`, return addresses, innermost first. */
+	bool is_chain;
+	const u64 *returns;
+	u32 return_count;
+};
+
+/* It and all that it points to are valid only during the call that receives it. */
+struct raw_sample {
+	u64 time; /* on the input's clock, which never runs backwards */
+	const struct raw_event *event;
+	u64 ip, period;
+	u32 pid, tid, cpu;
+	const char *comm;
+	u64 cgroup_id;	/* 0 if it was not recorded */
+	u16 code_pages; /* see proc/unmapped.h; 0 if unknown */
+
+	const struct raw_stack *stack;	     /* NULL if there is none */
+	const struct sample_payload *access; /* for an event with addresses */
+
+	bool has_fields;
+	u32 field_count;
+	const struct field *fields;
+	u32 unread_strings; /* a bit for each field that points to a string which was not copied */
+};
+
+/* Whatever takes raw input in. Embed it first in a larger struct. */
+struct raw_sink {
+	/* These two come in time order. */
+	void (*sample)(struct raw_sink *sink, const struct raw_sample *sample);
+	void (*loss)(struct raw_sink *sink, const struct raw_event *event, u64 time, u64 count);
+	/* A change comes before any sample that is later than it, and may come well before. */
+	void (*change)(struct raw_sink *sink, const struct change *change);
+};
