@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
@@ -161,7 +162,8 @@ class Guest:
         return directory / "standin.ko"
 
     def cross_build(self) -> tuple[Path, Path]:
-        sysroot = self.unpack("sysroot", ARM64_PACKAGES, with_dependencies=True)
+        name = f"sysroot-{zlib.crc32(repr(ARM64_PACKAGES).encode()):08x}"
+        sysroot = self.unpack(name, ARM64_PACKAGES, with_dependencies=True)
         for link in sysroot.rglob("*.so"):
             if link.is_symlink() and (target := link.readlink()).is_absolute():
                 if not target.is_relative_to(sysroot):
@@ -173,7 +175,7 @@ class Guest:
             f"BUILD={CACHE}/arm64/build",
             f"CC={CROSS_COMPILER} --sysroot={sysroot}",
             cwd=ROOT,
-            env={name: os.environ.get(name, "") for name in ("PATH", "CI")},
+            env={key: os.environ.get(key, "") for key in ("PATH", "CI")},
         )
         return CACHE / "arm64/build/tgprof", sysroot
 
