@@ -52,7 +52,7 @@ from profiling import AS_NOBODY, refusal, run, tgprof
         ("report --from 2 --to 1", "later than --from"),
         ("report --diff -", "both the base and the input"),
         ("report -o x.csv", "names a format"),
-        ("report -o x.json.zst", "names a format"),
+        ("report -o x.json.xz", "names a format"),
         ("report -o x.speedscope.json", "names a format"),
         ("-a -o x.PFTRACE.gz", "names a format"),
         ("stat -a -o x.csv", "names a format"),

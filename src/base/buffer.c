@@ -12,6 +12,13 @@ void buffer_grow(struct buffer *buffer, size_t room)
 	buffer->data = array_grow(buffer->data, &buffer->capacity, buffer->length + room + 1, 1);
 }
 
+void buffer_drop_front(struct buffer *buffer, size_t length)
+{
+	buffer->length -= length;
+	if (length)
+		memmove(buffer->data, buffer->data + length, buffer->length);
+}
+
 /* Spells a number below 10^8 as eight digits, all at once: by halves, quarters and eighths. */
 static u64 spell_decimal(u32 value)
 {

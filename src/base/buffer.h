@@ -42,6 +42,9 @@ static inline void buffer_add_char(struct buffer *buffer, char character)
 	buffer_add(buffer, &character, 1);
 }
 
+/* Removes the first `length` bytes. */
+void buffer_drop_front(struct buffer *buffer, size_t length);
+
 void buffer_add_unsigned(struct buffer *buffer, u64 value);
 void buffer_add_signed(struct buffer *buffer, s64 value);
 /* Lower case, with no prefix. */

@@ -5,16 +5,27 @@
 #include <poll.h>
 #include <sys/stat.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/stop.h"
 
-#define GZIP_WINDOW_BITS (15 + 16)
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define CHUNK (64 * KIB)
 /* Half of what any user may have, so that end_on_whole_line() can still double it. */
 #define PIPE_SIZE (512 * KIB)
 /* How long a reader that takes nothing can hold up a run that was told to stop. */
 #define STALL_PATIENCE_MS 900
+
+const char *output_compression_suffix(const char *path)
+{
+	const char *dot = strrchr(path, '.');
+
+	if (dot && (!strcasecmp(dot, ".gz") || !strcasecmp(dot, ".zst")))
+		return dot;
+	return path + strlen(path);
+}
 
 int output_open(struct output *output, const struct output_options *options)
 {
@@ -23,7 +34,15 @@ int output_open(struct output *output, const struct output_options *options)
 	*output = (struct output){ .path = path, .appears_whole = options->appears_whole };
 	if (create_open(&output->file, path, options->appears_whole))
 		return -1;
-	if (options->is_compressed || (path && has_suffix(path, ".gz"))) {
+
+	const char *suffix = path ? output_compression_suffix(path) : "";
+
+	if (!strcasecmp(suffix, ".zst")) {
+		output->zstd = ZSTD_createCCtx();
+		if (!output->zstd)
+			return log_error("cannot start compressing: out of memory");
+		ZSTD_CCtx_setParameter(output->zstd, ZSTD_c_checksumFlag, true);
+	} else if (options->is_compressed || *suffix) {
 		output->gzip = xcalloc(1, sizeof(*output->gzip));
 		if (deflateInit2(output->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
 				 Z_DEFAULT_STRATEGY) != Z_OK)
@@ -111,19 +130,46 @@ static size_t write_plain(struct output *output)
 	return done && output->error ? end_on_whole_line(output, done) : done;
 }
 
-static size_t write_compressed(struct output *output, int flush)
+static void write_gzip(struct output *output, bool is_last)
 {
 	z_stream *stream = output->gzip;
-	char chunk[64 * KIB];
+	char chunk[CHUNK];
 
 	stream->next_in = (Bytef *)output->buffer.data;
 	stream->avail_in = output->buffer.length;
 	do {
 		stream->next_out = (Bytef *)chunk;
 		stream->avail_out = sizeof(chunk);
-		deflate(stream, flush);
+		deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
 		write_all(output, chunk, sizeof(chunk) - stream->avail_out);
 	} while (!stream->avail_out);
+}
+
+static void write_zstd(struct output *output, bool is_last)
+{
+	ZSTD_inBuffer from = { .src = output->buffer.data, .size = output->buffer.length };
+	char chunk[CHUNK];
+
+	for (size_t left = 1; left && !output->error;) {
+		ZSTD_outBuffer to = { .dst = chunk, .size = sizeof(chunk) };
+
+		left = ZSTD_compressStream2(output->zstd, &to, &from,
+					    is_last ? ZSTD_e_end : ZSTD_e_flush);
+		if (ZSTD_isError(left))
+			output->error = ENOMEM;
+		write_all(output, chunk, to.pos);
+	}
+}
+
+/* The compressor is flushed each time, so that what was written can be read after a crash. */
+static size_t write_buffer(struct output *output, bool is_last)
+{
+	if (output->gzip)
+		write_gzip(output, is_last);
+	else if (output->zstd)
+		write_zstd(output, is_last);
+	else
+		return write_plain(output);
 	return output->error ? 0 : output->buffer.length;
 }
 
@@ -136,8 +182,7 @@ size_t output_flush(struct output *output)
 	if (begin(output))
 		output->error = errno;
 
-	/* A sync flush keeps what was written readable after a crash. */
-	size_t done = output->gzip ? write_compressed(output, Z_SYNC_FLUSH) : write_plain(output);
+	size_t done = write_buffer(output, false);
 
 	buffer->length = 0;
 	return done;
@@ -159,6 +204,8 @@ void output_discard(struct output *output)
 		deflateEnd(output->gzip);
 	free(output->gzip);
 	output->gzip = NULL;
+	ZSTD_freeCCtx(output->zstd);
+	output->zstd = NULL;
 	create_release(&output->file);
 	free(output->buffer.data);
 	output->buffer = (struct buffer){};
@@ -168,9 +215,7 @@ int output_close(struct output *output)
 {
 	if (begin(output))
 		return -1;
-	output_flush(output);
-	if (output->gzip)
-		write_compressed(output, Z_FINISH);
+	write_buffer(output, true);
 	writeback_stop(&output->writeback);
 	if (!output->error)
 		output->error = create_finish(&output->file);

@@ -10,6 +10,7 @@ struct output {
 	const char *path;     /* NULL for standard output */
 	struct created_file file;
 	struct z_stream_s *gzip;
+	struct ZSTD_CCtx_s *zstd;
 	struct writeback writeback;
 	bool appears_whole, has_begun;
 	int error; /* the errno of the first failed write; nothing is written after it */
@@ -17,9 +18,12 @@ struct output {
 
 struct output_options {
 	const char *path;   /* NULL or "-" for standard output */
-	bool is_compressed; /* a path that ends in .gz is compressed in any case */
+	bool is_compressed; /* with gzip, unless the path's suffix chooses */
 	bool appears_whole; /* the file changes only at output_close(), and only if all went well */
 };
+
+/* Returns the path's last .gz or .zst, which chooses its compression, or else its end. */
+const char *output_compression_suffix(const char *path);
 
 int output_open(struct output *output, const struct output_options *options);
 

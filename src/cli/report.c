@@ -6,11 +6,11 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "format/reader.h"
+#include "cli/inputs.h"
 
 struct report {
 	struct writer writer;
-	struct decoder decoder;
+	struct catalog events;
 	struct filter filter;
 };
 
@@ -41,14 +41,20 @@ static int check_input(const char *path, const char *output_path)
 	return 0;
 }
 
-static int read_file(struct report *report, const char *path)
+static int read_file(struct report *report, const char *path, struct sink *sink)
 {
 	int fd = is_standard_input(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	struct input input;
 
 	if (fd < 0)
 		return log_error("cannot read %s: %s", path, strerror(errno));
-	return reader_read(&report->decoder, fd, is_standard_input(path) ? "standard input" : path,
-			   &report->filter.sink);
+
+	int result = input_open(&input, fd, is_standard_input(path) ? "standard input" : path);
+
+	if (!result)
+		result = inputs_read(&input, &report->events, sink);
+	input_close(&input);
+	return result;
 }
 
 static void on_first_interrupt(int signal UNUSED)
@@ -90,7 +96,7 @@ static int read_side(struct report *report, const struct options *options, enum 
 	for (; *paths; paths++) {
 		if (is_standard_input(*paths))
 			let_the_writer_finish();
-		if (read_file(report, *paths))
+		if (read_file(report, *paths, &report->filter.sink))
 			return STATUS_FAILED;
 	}
 	if (filter->passed && filter->missing.count) {
@@ -161,6 +167,6 @@ int report_command(struct options *options)
 	int status = write_report(report, options, *paths ? paths : standard_input);
 
 	writer_deinit(&report->writer);
-	decoder_deinit(&report->decoder);
+	catalog_deinit(&report->events);
 	return status;
 }

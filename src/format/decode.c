@@ -429,17 +429,17 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 		scan_fail(scanner, draft.event ?
 					   "this is not a tgprof sample: it has no \"period\"" :
 					   "this is not a tgprof sample: it has no \"event\"");
-	} else if (decoder->events.entries.count > MAX_DISTINCT_EVENTS) {
+	} else if (decoder->events->entries.count > MAX_DISTINCT_EVENTS) {
 		scanner->at--;
 		scan_fail(scanner, "there are more than 65536 distinct events");
 	} else if (is_loss) {
-		sink->loss(sink, &(struct loss){
-					 draft.sample.time,
-					 catalog_event_of_loss(&decoder->events, draft.lost_event),
-					 draft.lost });
+		sink->loss(sink,
+			   &(struct loss){ draft.sample.time,
+					   catalog_event_of_loss(decoder->events, draft.lost_event),
+					   draft.lost });
 	} else {
 		draft.sample.event =
-			catalog_event_of_sample(&decoder->events, draft.event,
+			catalog_event_of_sample(decoder->events, draft.event,
 						draft.has_unit ? &draft.unit : NULL, &draft.sample);
 		draft.sample.leaf.place = intern_place(decoder, &draft.place, draft.sample.leaf.ip);
 		sink->sample(sink, &draft.sample);
@@ -449,7 +449,6 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 void decoder_deinit(struct decoder *decoder)
 {
 	forget_places(decoder);
-	catalog_deinit(&decoder->events);
 	free(decoder->places.items);
 	free(decoder->frames_by_text.items);
 	free(decoder->key.data);

@@ -5,14 +5,14 @@
 #pragma once
 
 #include "base/pool.h"
-#include "format/catalog.h"
+#include "model/catalog.h"
 #include "format/scanner.h"
 
 #define MAX_DISTINCT_EVENTS 65536
 
 /* Zeroed, it is ready. Its event labels last until it is destroyed. */
 struct decoder {
-	struct catalog events;
+	struct catalog *events;
 
 	/*
 	 * Each distinct place is made once, and a frame whose text was seen before is not parsed

@@ -1,6 +1,7 @@
 #include "format/format.h"
 
 #include "base/log.h"
+#include "base/output.h"
 #include "base/suggest.h"
 
 static const struct format *const formats[] = { &json_format,  &text_format,   &perf_format,
@@ -21,11 +22,15 @@ const struct format *format_by_name(const char *name)
 	return NULL;
 }
 
-/* `extensions` has each between bars. A last .gz is passed over. */
+static char *without_compression(const char *path)
+{
+	return xstrndup(path, output_compression_suffix(path) - path);
+}
+
+/* `extensions` has each between bars. A last .gz or .zst is passed over. */
 static bool has_extension(const char *path, const char *extensions)
 {
-	AUTO_FREE char *name =
-		xstrndup(path, strlen(path) - (has_suffix(path, ".gz") ? strlen(".gz") : 0));
+	AUTO_FREE char *name = without_compression(path);
 	const char *dot = strrchr(name, '.');
 	AUTO_FREE char *extension = xasprintf("|%s|", dot ? dot + 1 : "");
 
@@ -50,7 +55,7 @@ bool format_is_foreign(const char *path)
 		"|data|pftrace|perfetto|perfetto-trace|ctf|etl|jfr|nettrace|cpuprofile|callgrind"
 		"|otlp|speedscope|hist"
 		"|gz|gzip|zst|zstd|xz|lzma|bz2|lz4|br|zip|7z|tar|tgz|";
+	AUTO_FREE char *name = without_compression(path);
 
-	return has_extension(path, foreign) || has_suffix(path, ".speedscope.json") ||
-	       has_suffix(path, ".speedscope.json.gz");
+	return has_extension(path, foreign) || has_suffix(name, ".speedscope.json");
 }

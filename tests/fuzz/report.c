@@ -1,7 +1,21 @@
 /* Saved samples, into a format and a grouping that the input's length picks. */
-#include "format/reader.h"
+#include "format/folded_input.h"
+#include "format/json_input.h"
 #include "format/writer.h"
 #include "fuzz.h"
+
+static void read_bytes(const u8 *data, size_t size, struct catalog *events, struct sink *sink)
+{
+	struct input input;
+
+	if (!input_open(&input, file_holding(data, size), "input")) {
+		if (!json_input_recognises(&input) && folded_input_recognises(&input))
+			folded_input_read(&input, events, sink);
+		else
+			json_input_read(&input, events, sink);
+	}
+	input_close(&input);
+}
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
@@ -11,7 +25,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	struct writer_options options = { "/dev/null",
 					  formats[size % ARRAY_SIZE(formats)],
 					  { { size / 8 % KEY_KINDS }, size / 96 % 2 } };
-	struct decoder decoder = {};
+	struct catalog events = {};
 	struct writer writer;
 
 	options.is_diff = options.format->can_diff && size / 192 % 2;
@@ -19,11 +33,10 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		abort();
 	for (int side = options.is_diff; side >= 0; side--) {
 		writer_choose_side(&writer, side);
-		reader_read(&decoder, file_holding(data, side ? size / 2 : size), "input",
-			    &writer.sink);
+		read_bytes(data, side ? size / 2 : size, &events, &writer.sink);
 	}
 	writer_finish(&writer);
 	writer_deinit(&writer);
-	decoder_deinit(&decoder);
+	catalog_deinit(&events);
 	return 0;
 }

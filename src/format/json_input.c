@@ -1,21 +1,29 @@
-#include "format/reader.h"
-
-#include <errno.h>
-#include <zlib.h>
+#include "format/json_input.h"
 
 #include "base/log.h"
+#include "format/decode.h"
 
 #define CHUNK (256 * KIB)
 #define MAX_QUOTED 20
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define WHITE_SPACE " \t\r\n"
 
 struct reader {
-	gzFile file;
-	const char *name;
+	struct input *input;
 	struct buffer text, strings;
 	struct scanner scanner;
-	bool has_ended, was_cut, in_array;
+	bool has_ended, in_array;
 };
+
+/* A frame's name may start with a bracket or a brace too, but no object or key follows that. */
+bool json_input_recognises(const struct input *input)
+{
+	const char *at = after_prefix(input->head.data, BYTE_ORDER_MARK) ?: input->head.data;
+
+	at += strspn(at, "[]" WHITE_SPACE);
+	if (*at == '{')
+		return strchr("\"}", at[1 + strspn(at + 1, WHITE_SPACE)]);
+	return !*at;
+}
 
 /*
  * Keeps what is left from `from` on, and reads at least as much again, so that retries stay linear.
@@ -27,41 +35,21 @@ static int refill(struct reader *reader, const char *from)
 
 	if (kept >= MAX_OBJECT_BYTES)
 		return log_error("%s:%lu: a sample is longer than the limit of %zu MB",
-				 reader->name, reader->scanner.line, MAX_OBJECT_BYTES / MIB);
-	if (kept)
-		memmove(text->data, from, kept);
-	text->length = kept;
+				 reader->input->name, reader->scanner.line, MAX_OBJECT_BYTES / MIB);
+	buffer_drop_front(text, text->length - kept);
 
-	int got = gzread(reader->file, buffer_reserve(text, wanted + SCANNER_PADDING), wanted),
-	    error;
-	const char *message = gzerror(reader->file, &error);
+	ssize_t got =
+		input_read(reader->input, buffer_reserve(text, wanted + SCANNER_PADDING), wanted);
 
 	if (got < 0)
-		return log_error("cannot read %s: %s", reader->name,
-				 error == Z_ERRNO      ? strerror(errno) :
-				 strrchr(message, ':') ? strrchr(message, ':') + 2 :
-							 message);
+		return -1;
 	reader->has_ended = (size_t)got < wanted;
-	reader->was_cut = error == Z_BUF_ERROR;
 	text->length += got;
 	memset(text->data + text->length, 0, SCANNER_PADDING);
 	buffer_reserve(&reader->strings, text->length + SCANNER_PADDING);
-	reader->scanner =
-		(struct scanner){ text->data, text->data + text->length, reader->scanner.line };
-	return 0;
-}
-
-static int refuse_other_formats(const struct reader *reader)
-{
-	const char *start = reader->text.data;
-
-	if (after_prefix(start, "PERFILE2"))
-		return log_error(
-			"%s is a perf.data file: read it with 'perf report', or record with 'tgprof -o FILE.json'",
-			reader->name);
-	if (after_prefix(start, "\xff\xfe") || after_prefix(start, "\xfe\xff"))
-		return log_error("%s is UTF-16: convert it with 'iconv -f utf-16 -t utf-8'",
-				 reader->name);
+	reader->scanner = (struct scanner){ .at = text->data,
+					    .end = text->data + text->length,
+					    .line = reader->scanner.line };
 	return 0;
 }
 
@@ -81,9 +69,8 @@ static void read_item(struct reader *reader, struct decoder *decoder, struct sin
 		scanner->at += strlen(BYTE_ORDER_MARK);
 	} else {
 		/* The text may end in the middle of a mark. */
-		scanner->at += next == BYTE_ORDER_MARK[0] && scanner->end - scanner->at < 3 ?
-				       scanner->end - scanner->at :
-				       0;
+		if (next == BYTE_ORDER_MARK[0] && scanner->end - scanner->at < 3)
+			scanner->at = scanner->end;
 		scan_fail(scanner, "expected a sample in braces, as 'tgprof -o FILE.json' writes");
 	}
 }
@@ -100,16 +87,16 @@ static int read_items(struct reader *reader, struct decoder *decoder, struct sin
 		if (!scanner->problem)
 			continue;
 		if (!scan_ran_out(scanner))
-			return log_error("%s:%lu: %s, at '%.*s'", reader->name, scanner->line,
-					 scanner->problem,
+			return log_error("%s:%lu: %s, at '%.*s'", reader->input->name,
+					 scanner->line, scanner->problem,
 					 (int)MIN(strcspn(scanner->at, "\r\n"), MAX_QUOTED),
 					 scanner->at);
 		scanner->line = start.line;
 		if (reader->has_ended) {
-			if (!is_between || reader->was_cut || start.at < start.end)
+			if (!is_between || reader->input->was_cut || start.at < start.end)
 				log_note(
 					"%s:%lu: the last line is cut short; the samples before it are used",
-					reader->name, start.line);
+					reader->input->name, start.line);
 			return 0;
 		}
 		if (refill(reader, start.at))
@@ -118,20 +105,13 @@ static int read_items(struct reader *reader, struct decoder *decoder, struct sin
 	return 0;
 }
 
-int reader_read(struct decoder *decoder, int fd, const char *name, struct sink *sink)
+int json_input_read(struct input *input, struct catalog *events, struct sink *sink)
 {
-	struct reader reader = { gzdopen(fd, "r"), name, .scanner.line = 1 };
+	struct reader reader = { .input = input, .scanner.line = 1 };
+	struct decoder decoder = { .events = events };
+	int result = refill(&reader, NULL) ?: read_items(&reader, &decoder, sink);
 
-	if (!reader.file) {
-		close(fd);
-		return log_error("cannot read %s: out of memory", name);
-	}
-	gzbuffer(reader.file, CHUNK / 4);
-
-	bool is_usable = !refill(&reader, NULL) && !refuse_other_formats(&reader);
-	int result = is_usable ? read_items(&reader, decoder, sink) : -1;
-
-	gzclose(reader.file);
+	decoder_deinit(&decoder);
 	free(reader.text.data);
 	free(reader.strings.data);
 	return result;

@@ -1,4 +1,4 @@
-#include "format/catalog.h"
+#include "model/catalog.h"
 
 struct catalog_entry {
 	struct event_label label;
