@@ -143,6 +143,7 @@ enum record_kind {
 	RECORD_OFF_CPU_END,
 	RECORD_COUNTS,
 	RECORD_REMAP,
+	RECORD_LOSS, /* made by the loader: `period` records of the event were lost */
 };
 
 /* Followed by `payload_size` bytes, and then by a struct stack_capture if `has_stack`. */

@@ -14,7 +14,7 @@
 #define TYPICAL_RECORD 256
 #define TYPICAL_STACK (32 * KIB)
 /* Standard streams, BPF programs and maps, and files that are open for a moment. */
-#define FIXED_DESCRIPTORS 48
+#define FIXED_DESCRIPTORS 56
 
 static u64 power_of_two_below(u64 value)
 {

@@ -10,11 +10,9 @@
 #include "capture/privilege.h"
 #include "capture/usercopy.h"
 
-/* A record reaches its ring just after it takes its time, so the merge stays this far behind. */
-#define ORDER_SLACK_NS (2 * NS_PER_MS)
 /* Every process on the machine makes sideband records, which must not keep us awake. */
 #define SIDEBAND_MUTE_NS (4 * NS_PER_MS)
-#define RETRY_NS NS_PER_MS
+#define BATCHES_PER_CALL 16
 #define FINISH_RETRIES 1000
 #define MAX_CLOSED_IN_FOREGROUND 3
 
@@ -99,9 +97,14 @@ static int load(struct capture *capture, const struct capture_options *options,
 	struct program_sizes sizes = { capture->rings.map_fd, cpu_count, budget->openings_per_cpu,
 				       budget->wake_bytes };
 
-	capture->sources = (struct sources){ capture->events, &capture->program, cpu_count,
-					     budget->sideband_size, options->only_cgroup_fd };
+	capture->sources = (struct sources){ .events = capture->events,
+					     .program = &capture->program,
+					     .cpu_count = cpu_count,
+					     .sideband_size = budget->sideband_size,
+					     .only_cgroup_fd = options->only_cgroup_fd };
 	sources_init(&capture->sources);
+	drain_init(&capture->drain, &capture->sources, &capture->rings,
+		   options->program.min_block_ns);
 	return program_load(&capture->program, &options->program, &sizes, capture->events);
 }
 
@@ -110,13 +113,7 @@ int capture_init(struct capture *capture, const struct capture_options *options,
 {
 	struct cpus possible, online;
 
-	*capture = (struct capture){ .events = events,
-				     .handlers = *handlers,
-				     .losses = xcalloc(events->events.count,
-						       sizeof(*capture->losses)) };
-	sweep_init(&capture->sweep, options->program.min_block_ns);
-	array_for_each(event, &events->events)
-		capture->has_off_cpu |= event->kind == EVENT_OFF_CPU;
+	*capture = (struct capture){ .events = events, .handlers = *handlers };
 	capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	capture->sideband_epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	/* Before reading the list, so that no CPU can slip between the two. */
@@ -139,28 +136,19 @@ void capture_deinit(struct capture *capture)
 {
 	if (!capture->events)
 		return;
+	drain_deinit(&capture->drain);
 
 	bool is_slow_to_close = capture->program.has_fexit ||
 				capture->sources.global.all.count > MAX_CLOSED_IN_FOREGROUND;
 	AUTO_CLOSE int keeper UNUSED = is_slow_to_close ? keeper_start() : -1;
 
-	sweep_deinit(&capture->sweep);
-	stretches_deinit(&capture->stretches);
 	program_deinit(&capture->program);
 	rings_deinit(&capture->rings);
 	sources_deinit(&capture->sources);
 	close_fd(&capture->epoll_fd);
 	close_fd(&capture->sideband_epoll_fd);
 	close_fd(&capture->hotplug_fd);
-	free(capture->losses);
-}
-
-/* Has every process's mappings read again. */
-static void report_gap(struct capture *capture, u64 time)
-{
-	capture->handlers.change(
-		capture->handlers.context,
-		&(struct change){ .kind = CHANGE_GAP, .time = time, .gap_end = time });
+	free(capture->changes.data);
 }
 
 int capture_follow_hotplug(struct capture *capture)
@@ -169,14 +157,16 @@ int capture_follow_hotplug(struct capture *capture)
 
 	if (!hotplug_read(capture->hotplug_fd, &arrived))
 		return 0;
-	capture_read_changes(capture);
+	pthread_mutex_lock(&capture->drain.lock);
+	drain_changes(&capture->drain);
 	rings_start_adding(&capture->rings, &arrived);
-	if (open_cpus(capture, &arrived))
-		return -1;
-	capture->starters_due = 0;
-	/* Those CPUs ran unwatched for a moment. */
-	report_gap(capture, program_now(&capture->program));
-	return 0;
+
+	int result = open_cpus(capture, &arrived);
+
+	if (!result)
+		drain_follow_new_cpus(&capture->drain);
+	pthread_mutex_unlock(&capture->drain.lock);
+	return result;
 }
 
 void capture_start(struct capture *capture, u64 duration)
@@ -187,10 +177,7 @@ void capture_start(struct capture *capture, u64 duration)
 	control->until = duration ? control->started_at + duration : UINT64_MAX;
 	if (capture->handlers.started)
 		capture->handlers.started(capture->handlers.context);
-	if (capture->has_off_cpu) {
-		sweep_begin(&capture->sweep, &capture->program, false);
-		sweep_continue(&capture->sweep, &capture->rings);
-	}
+	drain_start(&capture->drain);
 }
 
 void capture_stop(struct capture *capture)
@@ -206,46 +193,22 @@ bool capture_has_stopped(const struct capture *capture)
 	return program_now(&capture->program) >= capture->program.control->until;
 }
 
-struct cpu_reader {
-	struct capture *capture;
-	u32 cpu;
-};
-
-static void on_change(void *context, const struct change *change)
+/* With the lock held, which it gives up before it calls the handler. */
+static void hand_over_changes(struct capture *capture)
 {
-	const struct capture *capture = ((struct cpu_reader *)context)->capture;
+	struct buffer emptied = capture->changes;
 
-	capture->handlers.change(capture->handlers.context, change);
-}
-
-static void on_throttled(void *context, u64 id)
-{
-	const struct cpu_reader *reader = context;
-	struct source_totals *totals =
-		sources_totals_of(&reader->capture->sources, reader->cpu, id);
-
-	if (totals)
-		totals->throttled++;
-}
-
-static void on_bypassed(void *context, u64 id)
-{
-	const struct cpu_reader *reader = context;
-	struct source_totals *totals =
-		sources_totals_of(&reader->capture->sources, reader->cpu, id);
-
-	if (totals)
-		totals->bypassed++;
+	capture->changes = capture->drain.backlog.changes;
+	capture->drain.backlog.changes = emptied;
+	pthread_mutex_unlock(&capture->drain.lock);
+	changes_flush(&capture->changes, capture->handlers.change, capture->handlers.context);
 }
 
 void capture_read_changes(struct capture *capture)
 {
-	struct cpu_reader reader = { capture };
-	const struct sideband_handlers handlers = { on_change, on_throttled, on_bypassed, &reader,
-						    capture->program.clock_offset };
-
-	for (; reader.cpu < capture->sources.cpu_count; reader.cpu++)
-		sideband_read(&capture->sources.by_cpu[reader.cpu].sideband, &handlers);
+	pthread_mutex_lock(&capture->drain.lock);
+	drain_changes(&capture->drain);
+	hand_over_changes(capture);
 }
 
 /* Returns whether anything but a ring had woken. */
@@ -289,94 +252,64 @@ bool capture_wait(struct capture *capture, u64 time)
 	return false;
 }
 
-static void on_record(void *context, const struct record *record)
+/* With the lock held, which it gives up. Returns whether more batches are waiting. */
+static bool hand_over_batch(struct capture *capture)
 {
-	struct capture *capture = context;
+	const struct capture_handlers *handlers = &capture->handlers;
+	struct drain *drain = &capture->drain;
+	struct batch *batch = backlog_take(&drain->backlog);
 
-	capture->reached = MAX(capture->reached, record->time);
-	if (record->kind >= RECORD_OFF_CPU_START && record->kind <= RECORD_OFF_CPU_END)
-		record = stretches_update(&capture->stretches, record, capture->is_finishing);
-	if (record)
-		capture->handlers.record(capture->handlers.context, record);
-}
+	drain->drained_at = program_now(&capture->program);
+	hand_over_changes(capture);
+	for (size_t at = 0; at < batch->records.length;) {
+		const struct record *record = (const void *)(batch->records.data + at);
 
-/* Reports the losses that the merge has reached. Returns the time of one that is ahead. */
-static u64 report_event_losses(struct capture *capture, u32 event)
-{
-	struct capture_loss *loss = &capture->losses[event];
-
-	if (loss->pending && loss->time <= capture->reached) {
-		capture->handlers.loss(capture->handlers.context, event, loss->pending);
-		loss->reported += loss->pending;
-		loss->pending = 0;
+		capture->reached = record->time;
+		if (record->kind == RECORD_LOSS)
+			handlers->loss(handlers->context, record->event, record->period);
+		else
+			handlers->record(handlers->context, record);
+		at += record_size(record);
 	}
-	if (!loss->pending) {
-		loss->pending = capture->program.events[event].lost - loss->reported;
-		loss->time = capture->program.events[event].lost_at;
-	}
-	return loss->pending ? loss->time : UINT64_MAX;
-}
+	capture->reached = batch->reached;
+	pthread_mutex_lock(&drain->lock);
+	backlog_recycle(&drain->backlog, batch);
 
-static u64 report_losses(struct capture *capture)
-{
-	u64 next = UINT64_MAX, remap_lost_at = capture->program.control->remap_lost_at;
+	bool has_more = drain->backlog.first;
 
-	if (remap_lost_at != capture->remap_loss_reported)
-		report_gap(capture, capture->remap_loss_reported = remap_lost_at);
-	for (u32 event = 0; event < capture->events->events.count; event++) {
-		u64 ahead = report_event_losses(capture, event);
-
-		next = MIN(next, ahead);
-	}
-	return next;
-}
-
-static enum merge_result merge_until(struct capture *capture, u64 horizon)
-{
-	/* Any mapping that a record before the horizon needs was reported before it. */
-	capture_read_changes(capture);
-
-	u64 next_loss = report_losses(capture), stop = MIN(horizon, next_loss);
-	enum merge_result result = merge_rings(
-		capture->rings.ready.items, capture->rings.ready.count, stop, on_record, capture);
-
-	if (result != MERGE_REACHED)
-		return result;
-	capture->reached = MAX(capture->reached, stop);
-	return next_loss <= horizon ? MERGE_MORE : MERGE_REACHED;
+	pthread_mutex_unlock(&drain->lock);
+	return has_more;
 }
 
 u64 capture_drain(struct capture *capture)
 {
-	u64 now = program_now(&capture->program), age = now - capture->program.control->started_at;
+	u64 wanted = 0;
 
-	if (capture->has_off_cpu && program_take_moves(&capture->program))
-		sweep_hasten(&capture->sweep);
-	if (age >= capture->starters_due)
-		capture->starters_due = sources_stop_starters(&capture->sources, age);
-
-	enum merge_result result = merge_until(capture, now - ORDER_SLACK_NS);
-
-	if (result != MERGE_REACHED)
-		return result == MERGE_MORE ? 0 : now + RETRY_NS;
-	if (capture->has_off_cpu && capture->sweep.fd < 0 && now >= capture->sweep.due_at) {
-		stretches_forget(&capture->stretches, sweep_silence_limit(&capture->sweep));
-		sweep_begin(&capture->sweep, &capture->program, false);
+	for (int batches = 0; batches < BATCHES_PER_CALL && !wanted; batches++) {
+		pthread_mutex_lock(&capture->drain.lock);
+		if (!capture->drain.backlog.first)
+			wanted = drain_step(&capture->drain);
+		if (hand_over_batch(capture))
+			wanted = 0;
 	}
-	if (!sweep_continue(&capture->sweep, &capture->rings) || rings_are_filling(&capture->rings))
-		return now + RETRY_NS;
-	return capture->has_off_cpu ? capture->sweep.due_at : UINT64_MAX;
+	return wanted;
 }
 
 void capture_drain_all(struct capture *capture)
 {
 	u64 now = program_now(&capture->program);
-	enum merge_result result;
 
-	for (int retries = 0;
-	     (result = merge_until(capture, now)) != MERGE_REACHED && retries < FINISH_RETRIES;) {
+	for (int retries = 0; retries < FINISH_RETRIES;) {
+		enum merge_result result = MERGE_MORE;
+
+		pthread_mutex_lock(&capture->drain.lock);
+		if (!capture->drain.backlog.first)
+			result = drain_until(&capture->drain, now);
+		hand_over_batch(capture);
+		if (result == MERGE_REACHED)
+			return;
 		if (result == MERGE_BLOCKED) {
-			usleep(RETRY_NS / NS_PER_US);
+			usleep(MERGE_RETRY_NS / NS_PER_US);
 			retries++;
 		}
 	}
@@ -384,16 +317,18 @@ void capture_drain_all(struct capture *capture)
 
 void capture_finish(struct capture *capture)
 {
+	struct drain *drain = &capture->drain;
+
 	capture_stop(capture);
+	drain_stop_standby(drain);
 	/* For the programs that were running at that moment. */
 	if (capture->rings.ready.count)
-		usleep(ORDER_SLACK_NS / NS_PER_US);
+		usleep(MERGE_SLACK_NS / NS_PER_US);
 	capture_drain_all(capture);
-	if (capture->has_off_cpu) {
-		capture->is_finishing = true;
-		sweep_begin(&capture->sweep, &capture->program, true);
+	if (drain->has_off_cpu) {
+		drain_begin_last_sweep(drain);
 		for (bool done = false; !done; capture_drain_all(capture))
-			done = sweep_continue(&capture->sweep, &capture->rings);
+			done = sweep_continue(&drain->sweep, &capture->rings);
 	}
 	sources_close(&capture->sources);
 }

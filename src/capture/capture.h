@@ -2,12 +2,11 @@
 #pragma once
 
 #include "capture/budget.h"
-#include "capture/sources.h"
-#include "capture/stretch.h"
-#include "capture/sweep.h"
+#include "capture/drain.h"
 
+/* All are called on the thread that calls this module. */
 struct capture_handlers {
-	record_handler *record;
+	void (*record)(void *context, const struct record *record);
 	void (*loss)(void *context, u32 event, u64 count);
 	void (*change)(void *context, const struct change *change);
 	/* These two may be NULL. */
@@ -23,11 +22,6 @@ struct capture_options {
 	u64 other_descriptors;	   /* that the caller holds */
 };
 
-/* What an event has lost to full rings. */
-struct capture_loss {
-	u64 reported, pending, time;
-};
-
 struct capture {
 	const struct event_list *events;
 	struct capture_handlers handlers;
@@ -35,14 +29,9 @@ struct capture {
 	struct program program;
 	struct rings rings;
 	struct sources sources;
-	struct capture_loss *losses;
-	u64 remap_loss_reported;
+	struct drain drain;
+	struct buffer changes; /* being handed over */
 	u64 spare_descriptors;
-	u64 starters_due; /* since the start */
-
-	bool has_off_cpu, is_finishing;
-	struct stretches stretches;
-	struct sweep sweep;
 
 	int epoll_fd, sideband_epoll_fd, hotplug_fd;
 	u64 sideband_muted_until;

@@ -3,7 +3,6 @@
 
 #include <linux/bpf.h>
 
-#define BYTES_PER_CALL (2 * MIB)
 /* Telling the kernel of every record would keep a cache line bouncing between two CPUs. */
 #define RELEASE_EVERY (64 * KIB)
 /* A running program finishes its record within microseconds. */
@@ -59,15 +58,14 @@ static void sift_down(struct ring **heap, size_t count, size_t at)
 static enum merge_result merge_heap(struct ring **heap, size_t count, u64 horizon,
 				    record_handler *handle, void *context)
 {
-	for (size_t bytes = 0; heap[0]->head && heap[0]->head->time <= horizon;) {
+	for (bool wants_more = true; heap[0]->head && heap[0]->head->time <= horizon;) {
 		struct ring *ring = heap[0];
 
-		if (bytes >= BYTES_PER_CALL)
+		if (!wants_more)
 			return MERGE_MORE;
 		/* The writer's CPU still holds these lines. */
 		__builtin_prefetch((const char *)ring->head + 1024);
-		handle(context, ring->head);
-		bytes += ring->head_size;
+		wants_more = handle(context, ring->head);
 		ring->position += ring->head_size;
 		if ((ring->position & (RELEASE_EVERY - 1)) < ring->head_size)
 			release(ring);

@@ -4,6 +4,10 @@
 #include "base/util.h"
 #include "bpf/records.h"
 
+/* A record reaches its ring just after it takes its time, so the merge stays this far behind. */
+#define MERGE_SLACK_NS (2 * NS_PER_MS)
+#define MERGE_RETRY_NS NS_PER_MS
+
 /* The memory that a BPF ring buffer shares with its reader. */
 struct ring {
 	u64 *consumer;
@@ -18,13 +22,14 @@ struct ring {
 
 enum merge_result {
 	MERGE_REACHED, /* everything up to the horizon was handed over */
-	MERGE_MORE,    /* stopped to let the caller see to other things */
+	MERGE_MORE,    /* the handler has had enough */
 	MERGE_BLOCKED, /* a program was preempted in the middle of a record */
 };
 
-typedef void record_handler(void *context, const struct record *record);
+/* Returns whether it wants more. */
+typedef bool record_handler(void *context, const struct record *record);
 
-/* Hands over, in order, a bounded number of the records from before `horizon`. Reorders `rings`. */
+/* Hands over, in order, the records from before `horizon`. Reorders `rings`. */
 enum merge_result merge_rings(struct ring **rings, size_t count, u64 horizon,
 			      record_handler *handle, void *context);
 

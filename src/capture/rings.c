@@ -99,25 +99,37 @@ static void wait_until_made(struct cpu_ring *each)
 
 int rings_finish_adding(struct rings *rings, int epoll_fd)
 {
-	/* Edge-triggered: the newest records always stay behind for the next merge. */
-	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
-
 	for (struct cpu_ring *each = rings->by_cpu; each < rings->by_cpu + rings->cpu_count;
 	     each++) {
 		if (!each->being_made)
 			continue;
 		wait_until_made(each);
-		if (each->error || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, each->fd, &wake))
-			return explain_failure(each->error ?: errno);
+		if (each->error)
+			return explain_failure(each->error);
 		array_push(&rings->ready, &each->ring);
+	}
+	return rings_watch(rings, epoll_fd) ? explain_failure(errno) : 0;
+}
+
+int rings_watch(const struct rings *rings, int epoll_fd)
+{
+	/* Edge-triggered: the newest records always stay behind for the next merge. */
+	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
+
+	for (u32 cpu = 0; cpu < rings->cpu_count; cpu++) {
+		const struct cpu_ring *each = &rings->by_cpu[cpu];
+
+		if (each->ring.data && epoll_ctl(epoll_fd, EPOLL_CTL_ADD, each->fd, &wake) &&
+		    errno != EEXIST)
+			return -1;
 	}
 	return 0;
 }
 
-bool rings_are_filling(const struct rings *rings)
+bool rings_hold_over(const struct rings *rings, u64 bytes)
 {
 	array_for_each(ring, &rings->ready) {
-		if (ring_used(*ring) > rings->size / 4)
+		if (ring_used(*ring) > bytes)
 			return true;
 	}
 	return false;

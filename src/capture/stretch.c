@@ -1,7 +1,7 @@
 #include "capture/stretch.h"
 
 #include "base/alloc.h"
-#include "base/buffer.h"
+#include "capture/backlog.h"
 
 /* Sweeps come twice a second, and every other one makes a part. */
 #define MIN_PART_NS (900 * NS_PER_MS)
@@ -20,14 +20,10 @@ static const struct off_cpu_payload *payload_of(const struct record *record)
 
 static void begin(struct stretch *stretch, const struct record *record)
 {
-	const struct stack_capture *stack = (const void *)(payload_of(record) + 1);
-
 	stretch->since = stretch->reported_until = payload_of(record)->since;
 	stretch->has_ended = false;
 	stretch->record.length = 0;
-	buffer_add(&stretch->record, record,
-		   sizeof(*record) + record->payload_size +
-			   (record->has_stack ? sizeof(*stack) + stack->user_bytes : 0));
+	record_copy(&stretch->record, record);
 }
 
 const struct record *stretches_update(struct stretches *stretches, const struct record *record,

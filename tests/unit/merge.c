@@ -43,13 +43,14 @@ static u32 *produce(struct fake_ring *fake, u64 time, u32 extra_words, u32 flags
 	return (u32 *)header;
 }
 
-static void check_order(void *context, const struct record *record)
+static bool check_order(void *context, const struct record *record)
 {
 	struct seen *seen = context;
 
 	assert_true(record->time >= seen->time);
 	seen->time = record->time;
 	seen->count++;
+	return true;
 }
 
 TEST(random_records_come_out_once_each_in_time_order)

@@ -1,0 +1,120 @@
+#include "capture/backlog.h"
+
+#include "base/alloc.h"
+
+/* An epilogue's unwind rules, and a call that has just returned, leave words below the pointer. */
+#define BYTES_BELOW_STACK_POINTER 128
+
+static void batch_destroy(struct batch *batch)
+{
+	if (batch)
+		free(batch->records.data);
+	free(batch);
+}
+
+void backlog_deinit(struct backlog *backlog)
+{
+	while (backlog->first)
+		batch_destroy(backlog_take(backlog));
+	batch_destroy(backlog->spare);
+	free(backlog->changes.data);
+}
+
+struct batch *backlog_last(struct backlog *backlog)
+{
+	if (backlog->last && backlog->last->records.length < BATCH_BYTES)
+		return backlog->last;
+	if (backlog->batch_count >= BACKLOG_RECORD_BYTES / BATCH_BYTES)
+		return NULL;
+
+	struct batch *batch = backlog->spare ?: xcalloc(1, sizeof(*batch));
+
+	*(backlog->last ? &backlog->last->next : &backlog->first) = batch;
+	backlog->last = batch;
+	backlog->spare = NULL;
+	backlog->batch_count++;
+	return batch;
+}
+
+struct batch *backlog_take(struct backlog *backlog)
+{
+	struct batch *batch = backlog->first;
+
+	if (!batch)
+		return NULL;
+	backlog->first = batch->next;
+	if (!backlog->first)
+		backlog->last = NULL;
+	backlog->batch_count--;
+	return batch;
+}
+
+void backlog_recycle(struct backlog *backlog, struct batch *batch)
+{
+	batch_destroy(backlog->spare);
+	batch->next = NULL;
+	batch->records.length = 0;
+	backlog->spare = batch;
+}
+
+/* BPF copies whole pages. Returns how much to skip, and shortens `stack` to what is in use. */
+static size_t trim_to_used(struct stack_capture *stack)
+{
+	u64 lowest = (stack->registers[WORD_SP] - BYTES_BELOW_STACK_POINTER) & -sizeof(u64);
+	u64 skipped = lowest - stack->base;
+
+	/* A chain of return addresses has no base. */
+	if (!stack->base || skipped >= stack->user_bytes)
+		return 0;
+	stack->base = lowest;
+	stack->user_bytes -= skipped;
+	return skipped;
+}
+
+struct record *record_copy(struct buffer *to, const struct record *record)
+{
+	size_t head = sizeof(*record) + record->payload_size;
+	char *copy = buffer_reserve(to, record_size(record));
+
+	memcpy(copy, record, head);
+	if (record->has_stack) {
+		const struct stack_capture *whole = (const void *)((const u8 *)record + head);
+		struct stack_capture *stack = (void *)(copy + head);
+
+		memcpy(stack, whole,
+		       (const u8 *)&whole->kernel[whole->kernel_depth] - (const u8 *)whole);
+
+		size_t skipped = trim_to_used(stack);
+
+		memcpy(stack + 1, (const u8 *)(whole + 1) + skipped, stack->user_bytes);
+	}
+	to->length += record_size((struct record *)copy);
+	return (struct record *)copy;
+}
+
+static size_t path_room(const char *path)
+{
+	return roundup(strlen(path) + 1, sizeof(u64));
+}
+
+void changes_add(struct buffer *changes, const struct change *change)
+{
+	const char *path = change->mapping.path ?: "";
+
+	buffer_add(changes, change, sizeof(*change));
+	stpcpy(buffer_reserve(changes, path_room(path)), path);
+	changes->length += path_room(path);
+}
+
+void changes_flush(struct buffer *changes, void (*handle)(void *context, const struct change *),
+		   void *context)
+{
+	for (size_t at = 0; at < changes->length;) {
+		struct change *change = (struct change *)(changes->data + at);
+
+		change->mapping.path = (const char *)(change + 1);
+		at += sizeof(*change) + path_room(change->mapping.path);
+		handle(context, change);
+	}
+	changes->length = 0;
+}

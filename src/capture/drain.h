@@ -1,0 +1,61 @@
+/*
+ * Empties the kernel's rings into the backlog, in time order. The thread that resolves samples does
+ * that itself, a batch at a time. Whenever it is held up, a standby thread does it instead.
+ */
+#pragma once
+
+#include "capture/backlog.h"
+#include "capture/sources.h"
+#include "capture/stretch.h"
+#include "capture/sweep.h"
+
+/* What an event has lost to full rings. */
+struct ring_loss {
+	u64 reported, pending, time;
+};
+
+struct drain {
+	/* Held for any use of the members below, and while the sources or the rings change. */
+	pthread_mutex_t lock;
+	struct sources *sources;
+	struct rings *rings;
+	struct backlog backlog;
+	u64 reached;	/* every record from before this time has left the rings */
+	u64 drained_at; /* when the resolving thread last came */
+
+	struct ring_loss *losses;
+	u64 remap_loss_reported;
+	u64 starters_due; /* since the start */
+	bool has_off_cpu, is_finishing;
+	struct stretches stretches;
+	struct sweep sweep;
+
+	pthread_t standby;
+	bool has_standby;
+	int standby_epoll_fd, stop_fd;
+};
+
+void drain_init(struct drain *drain, struct sources *sources, struct rings *rings,
+		u64 min_block_ns);
+void drain_deinit(struct drain *drain);
+
+/* Call it when the run has started. */
+void drain_start(struct drain *drain);
+
+/* With the lock held, after CPUs have come online. */
+void drain_follow_new_cpus(struct drain *drain);
+
+/* With the lock held: adds what the kernel has reported of mappings, execs and forks. */
+void drain_changes(struct drain *drain);
+
+/* With the lock held: fills at most one batch. Returns the time by which to come again, or 0. */
+u64 drain_step(struct drain *drain);
+
+/* The same, up to `horizon`, which may be the present. */
+enum merge_result drain_until(struct drain *drain, u64 horizon);
+
+/* Ends the standby thread, after which no lock is needed. */
+void drain_stop_standby(struct drain *drain);
+
+/* Starts the last look for threads that are still off the CPU. */
+void drain_begin_last_sweep(struct drain *drain);
