@@ -11,12 +11,14 @@ MAY_USE = {
     "event": "base model bpf",
     "proc": "base model bpf",
     "capture": "base model bpf event",
-    "symbol": "base model proc",
+    "symbol": "base model bpf proc",
     "unwind": "base model bpf proc symbol",
     "memory": "base model bpf proc symbol",
     "format": "base model",
-    "session": "base model bpf event proc capture symbol unwind memory format",
-    "cli": "base model bpf event proc capture format session",
+    "resolve": "base model bpf proc symbol unwind memory",
+    "perfdata": "base model bpf event proc symbol resolve format",
+    "session": "base model bpf event proc capture symbol resolve format",
+    "cli": "base model bpf event proc capture resolve format perfdata session",
 }
 
 

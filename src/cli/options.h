@@ -3,7 +3,7 @@
 
 #include "format/writer.h"
 #include "model/filter.h"
-#include "session/resolver.h"
+#include "resolve/resolver.h"
 #include "session/run.h"
 
 enum subcommand {

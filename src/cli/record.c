@@ -55,7 +55,7 @@ static int open_recording(struct recording *recording, const struct options *opt
 static void count_unwritten(struct recording *recording)
 {
 	for (size_t i = 0; i < recording->writer.unwritten.count; i++) {
-		struct event_tally *tally = &recording->sampler.resolver.tallies[i];
+		struct event_tally *tally = resolver_tally(recording->sampler.resolver, i);
 
 		tally->samples -= recording->writer.unwritten.items[i];
 		tally->unwritten = recording->writer.output.error == EPIPE ?
@@ -71,7 +71,7 @@ static void show_progress(const struct sampler *sampler, bool is_over)
 	    samples = 0;
 
 	for (size_t i = 0; i < sampler->run.events.events.count; i++)
-		samples += sampler->resolver.tallies[i].samples;
+		samples += resolver_tally(sampler->resolver, i)->samples;
 	if (!is_over)
 		fprintf(stderr, "tgprof: %.1f of %g s, %lu samples", (double)elapsed / NS_PER_SEC,
 			(double)sampler->run.duration / NS_PER_SEC, samples);
@@ -102,7 +102,8 @@ static int record(struct recording *recording)
 	int status = sampler_finish(sampler);
 	const struct program *program = &sampler->run.capture.program;
 
-	writer_set_span(&recording->writer, program->control->started_at + sampler->wall_offset,
+	writer_set_span(&recording->writer,
+			resolver_wall_time(sampler->resolver, program->control->started_at),
 			sampler->elapsed);
 	if (writer_finish(&recording->writer))
 		status = STATUS_FAILED;

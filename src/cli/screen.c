@@ -92,7 +92,7 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 {
 	double rate = screen->recent->seconds > 0 ? weight / screen->recent->seconds : 0;
 
-	if (screen->events[screen->event].unit == UNIT_NS)
+	if (screen->events[screen->event].label.unit == UNIT_NS)
 		buffer_printf(text, "%10.3f", rate / NS_PER_SEC);
 	else
 		buffer_printf(text, "%10.0f", rate);
@@ -100,7 +100,7 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 
 static void draw_header(const struct screen *screen)
 {
-	const struct event_label *event = &screen->events[screen->event];
+	const struct event_label *event = &screen->events[screen->event].label;
 	const char *unit = event->is_off_cpu	  ? "THREADS" :
 			   event->unit == UNIT_NS ? "CPUS" :
 						    "A SECOND";

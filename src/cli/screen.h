@@ -1,12 +1,13 @@
 /* The screen of `top`: what it shows, and what the keys do. */
 #pragma once
 
+#include "model/raw.h"
 #include "model/recent.h"
 
 struct screen {
 	struct recent *recent;
 	const char *target;
-	const struct event_label *events;
+	const struct raw_event *events;
 	u32 event_count;
 
 	enum recent_view view;

@@ -41,7 +41,7 @@ static int run_top(struct sampler *sampler, struct recent *recent, const struct 
 		return status;
 
 	AUTO_FREE char *target = target_describe(&sampler->run.target);
-	struct screen screen = { recent, target, sampler->resolver.labels,
+	struct screen screen = { recent, target, sampler->converter.raw_events,
 				 sampler->run.events.events.count };
 
 	if (screen_open(&screen))

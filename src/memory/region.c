@@ -1,25 +1,9 @@
 #include "memory/region.h"
 
-#include <sys/syscall.h>
-
-#include "base/cpus.h"
-#include "base/fs.h"
-
 #define PAGE_MASK (~(u64)4095)
 #define MAX_STACK_GROWTH (8 * MIB)
 #define MAX_GUARD_BYTES (64 * KIB)
 #define NODE_TRUSTED_NS (100 * NS_PER_MS)
-
-void regions_init(struct regions *regions)
-{
-	AUTO_FREE char *list = fs_read("/sys/devices/system/node/has_memory");
-	struct cpus nodes; /* the same list syntax */
-
-	*regions = (struct regions){};
-	if (list && cpus_parse(&nodes, list))
-		regions->only_node =
-			cpus_count(&nodes) == 1 ? (int)cpus_end(&nodes) - 1 : NODE_UNKNOWN;
-}
 
 void regions_deinit(struct regions *regions)
 {
@@ -32,15 +16,12 @@ static int node_of(struct regions *regions, const struct code_reader *reader, u6
 {
 	u64 page = address & PAGE_MASK, time = reader->index->tracker->time;
 	typeof(regions->nodes[0]) *cached = &regions->nodes[(page >> 12) % NODE_CACHE_SIZE];
+	struct host *host = reader->index->host;
 
-	if (regions->only_node != NODE_UNKNOWN)
-		return regions->only_node;
 	if (cached->page != page || cached->pid != reader->process->pid ||
 	    time - cached->time > NODE_TRUSTED_NS) {
 		*cached = (typeof(*cached)){ page, time, reader->process->pid };
-		if (syscall(SYS_move_pages, reader->tid, 1, &page, NULL, &cached->node, 0) ||
-		    cached->node < 0)
-			cached->node = NODE_UNKNOWN;
+		cached->node = host->node_of_page(host, reader->tid, page);
 	}
 	return cached->node;
 }

@@ -13,8 +13,8 @@ struct region_label {
 	struct mapping of;
 };
 
+/* Zeroed, it is ready. */
 struct regions {
-	int only_node; /* NODE_UNKNOWN if the machine has several */
 	struct {
 		u64 page, time;
 		u32 pid;
@@ -23,7 +23,6 @@ struct regions {
 	struct region_label labels[2];
 };
 
-void regions_init(struct regions *regions);
 void regions_deinit(struct regions *regions);
 
 /*

@@ -9,11 +9,13 @@ struct reported_mapping {
 	u64 device, inode;
 	bool accessible, executable, shared;
 	const char *path;
+	const char *build_id; /* in hex, if the input knows it; `inode` may then be 0 */
 };
 
 enum change_kind {
 	CHANGE_MAP,
 	CHANGE_UNMAP, /* of the mapping's range */
+	CHANGE_REMAP, /* munmap or mremap of that range; it comes in time order with the samples */
 	CHANGE_EXEC,
 	CHANGE_FORK, /* of a process, not a thread */
 	CHANGE_GAP,  /* changes to any process may be missing, from `time` to `gap_end` */
@@ -26,5 +28,6 @@ struct change {
 	u32 pid, tid;
 	u32 parent;
 	u64 gap_end;
+	u64 new_start, new_end; /* where mremap put the range; both 0 for munmap */
 	struct reported_mapping mapping;
 };

@@ -24,9 +24,9 @@ struct raw_stack {
 	bool kernel_is_cut;
 
 	enum user_stack user; /* how far the copy or the chain goes */
-	const u64 *registers; /* REGISTER_WORDS of the task's own; for a chain, only the ip is
-				 needed */
-	/* A copy of the stack's memory... */
+	/* REGISTER_WORDS of the task's own. A chain needs only the ip. */
+	const u64 *registers;
+	/* A copy of the stack's memory, which may start as high as the stack pointer... */
 	const u8 *bytes;
 	u64 base, size;
 	u64 top; /* where the stack began, or 0 if that is unknown */
@@ -34,6 +34,9 @@ struct raw_stack {
 	bool is_chain;
 	const u64 *returns;
 	u32 return_count;
+	/* With USER_STACK_WHOLE: the chain counts as whole only if it ends in an outermost frame.
+	 */
+	bool end_is_unknown;
 };
 
 /* It and all that it points to are valid only during the call that receives it. */

@@ -1,9 +1,6 @@
 #include "proc/file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/fs.h"
 
@@ -11,18 +8,18 @@
 #define KEEP_UNUSED_NS (5 * NS_PER_SEC)
 #define DELETED_SUFFIX " (deleted)"
 
-void files_init(struct files *files, size_t max_open)
+void files_init(struct files *files, struct host *host, size_t max_open)
 {
-	*files = (struct files){ .max_open = max_open };
-	files->own_root = root_get(&files->roots, 0);
+	*files = (struct files){ .host = host, .max_open = max_open };
 }
 
 static void file_destroy(struct files *files, struct file *file)
 {
 	attachment_clear(&file->image);
-	root_put(&files->roots, file->root);
+	root_put(file->root);
 	files->open_count -= file->fd >= 0;
 	close_fd(&file->fd);
+	free(file->build_id);
 	free(file->path);
 	free(file);
 }
@@ -40,70 +37,32 @@ static bool held_unchanged(const struct file *file)
 	return file->fd >= 0 && !fstat(file->fd, &status) && same_content(&status, &file->status);
 }
 
-/*
- * Keeps `located` only if it is the inode that the kernel reported. On overlayfs and btrfs, stat
- * gives another device than a mapping does, and overlayfs may add high bits to the inode number.
- */
-static int keep_if_reported(int located, const struct stat *status, const struct file *file)
-{
-	struct statfs filesystem;
-
-	if (located < 0 || (status->st_dev == file->device && status->st_ino == file->inode))
-		return located;
-	if ((u32)status->st_ino != (u32)file->inode || fstatfs(located, &filesystem) ||
-	    (filesystem.f_type != OVERLAYFS_SUPER_MAGIC && filesystem.f_type != BTRFS_SUPER_MAGIC))
-		close_fd(&located);
-	return located;
-}
-
-static int locate_in(const struct root *root, const struct file *file, struct stat *status)
-{
-	return keep_if_reported(root_locate(root, file->path, 0, status), status, file);
-}
-
-static int locate_mapped(const struct file *file, const struct file_view *view, struct stat *status)
-{
-	char path[80];
-
-	snprintf(path, sizeof(path), "/proc/%u/map_files/%lx-%lx", view->tid, view->start,
-		 view->end);
-	return keep_if_reported(keep_if_regular(fs_checked(open(path, O_PATH | O_CLOEXEC)), status),
-				status, file);
-}
-
-/* By the mapping, else by path in the thread's root, else in any other root that we know. */
 static int locate(struct files *files, const struct file *file, const struct file_view *view,
 		  struct stat *status, struct root **root)
 {
-	int located = locate_mapped(file, view, status);
+	const struct file_request request = { .path = file->path,
+					      .device = file->device,
+					      .inode = file->inode,
+					      .build_id = file->build_id,
+					      .tid = view->tid,
+					      .start = view->start,
+					      .end = view->end };
 
-	*root = root_get(&files->roots, view->tid);
-	if (located < 0)
-		located = locate_in(*root, file, status);
-	for (size_t i = 0; located < 0 && i < files->roots.all.count; i++) {
-		struct root *other = files->roots.all.items[i];
-
-		located = other == *root ? -1 : locate_in(other, file, status);
-		if (located >= 0) {
-			other->references++;
-			root_put(&files->roots, *root);
-			*root = other;
-		}
-	}
-	return located;
+	*root = NULL;
+	return files->host->locate_file(files->host, &request, status, root);
 }
 
 /* Takes over `located` and the reference to `root`. */
 static void adopt(struct files *files, struct file *file, int located, const struct stat *status,
 		  struct root *root)
 {
-	bool has_room = files->open_count + files->roots.all.count < files->max_open;
+	bool has_room = files->open_count + files->host->roots.all.count < files->max_open;
 
 	file->was_found = true;
 	file->status = *status;
 	file->root = has_room || (root && root->references > 1) ? root : NULL;
 	if (!file->root)
-		root_put(&files->roots, root);
+		root_put(root);
 	if (has_room)
 		file->fd = open_located(take_fd(&located));
 	files->open_count += file->fd >= 0;
@@ -115,6 +74,7 @@ static struct file *add_file(struct files *files, const struct file *wanted, u64
 	struct file *file = xclone(wanted, sizeof(*wanted));
 
 	file->path = xstrdup(wanted->path);
+	file->build_id = wanted->build_id ? xstrdup(wanted->build_id) : NULL;
 	file->older = table_put(&files->by_report, key, file);
 	return file;
 }
@@ -129,14 +89,14 @@ static struct file *find_version(struct files *files, const struct file *wanted,
 	int located = locate(files, wanted, view, &status, &root);
 
 	if (located < 0) {
-		root_put(&files->roots, root);
+		root_put(root);
 		return file && (!file->was_found || held_unchanged(file)) ?
 			       file :
 			       add_file(files, wanted, key);
 	}
 	for (struct file *version = file; version; version = version->older) {
 		if (version->was_found && same_content(&version->status, &status)) {
-			root_put(&files->roots, root);
+			root_put(root);
 			close(located);
 			return version;
 		}
@@ -152,13 +112,17 @@ struct file *file_get(struct files *files, const struct reported_mapping *mappin
 	size_t length = strlen(mapping->path) -
 			(has_suffix(mapping->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
 	AUTO_FREE char *path = xstrndup(mapping->path, length);
-	const struct file wanted = {
-		.path = path, .device = mapping->device, .inode = mapping->inode, .fd = -1
-	};
+	const struct file wanted = { .path = path,
+				     .device = mapping->device,
+				     .inode = mapping->inode,
+				     .build_id = (char *)mapping->build_id,
+				     .fd = -1 };
 	const struct file_view view = { tid, mapping->start, mapping->end };
 	u64 key = hash_bytes(path, length, hash_bytes(&wanted.inode, sizeof(u64), wanted.device));
 
-	if (mapping->executable)
+	if (mapping->build_id)
+		key = hash_bytes(mapping->build_id, strlen(mapping->build_id), key);
+	if (mapping->executable && files->host->files_can_vanish)
 		return file_ref(find_version(files, &wanted, key, &view));
 	return file_ref(table_get(&files->by_report, key) ?: add_file(files, &wanted, key));
 }
@@ -177,7 +141,7 @@ int file_open(struct files *files, struct file *file, const struct file_view *vi
 		adopt(files, file, fs_checked(fcntl(located, F_DUPFD_CLOEXEC, 0)), &status, root);
 		return open_located(located);
 	}
-	root_put(&files->roots, root);
+	root_put(root);
 	if (located >= 0 && !same_content(&status, &file->status))
 		close_fd(&located);
 	return open_located(located);
@@ -225,6 +189,4 @@ void files_deinit(struct files *files)
 		}
 	}
 	table_clear(&files->by_report, NULL);
-	root_put(&files->roots, files->own_root);
-	free(files->roots.all.items);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "model/change.h"
-#include "proc/root.h"
+#include "proc/host.h"
 
 /* Something that a later stage keeps for as long as its owner lives. */
 struct attachment {
@@ -21,6 +20,7 @@ static inline void attachment_clear(struct attachment *attachment)
 struct file {
 	char *path;	   /* as the target sees it */
 	u64 device, inode; /* as the kernel reported them */
+	char *build_id;	   /* as the input reported it, or NULL */
 	u32 references;
 	u64 unused_since;
 	struct file *older; /* an earlier file with the same path and inode number */
@@ -34,9 +34,8 @@ struct file {
 };
 
 struct files {
+	struct host *host;
 	struct table by_report;
-	struct roots roots;
-	struct root *own_root;
 	size_t open_count, max_open;
 };
 
@@ -46,10 +45,10 @@ struct file_view {
 	u64 start, end;
 };
 
-void files_init(struct files *files, size_t max_open);
+void files_init(struct files *files, struct host *host, size_t max_open);
 void files_deinit(struct files *files);
 
-/* Returns a reference. The file behind an executable mapping is opened at once. */
+/* Returns a reference. Where files can vanish, one that is mapped as code is opened at once. */
 struct file *file_get(struct files *files, const struct reported_mapping *mapping, u32 tid);
 
 static inline struct file *file_ref(struct file *file)

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 
 #include "base/fs.h"
 #include "base/parse.h"
@@ -148,11 +147,4 @@ bool procfs_parse_mapping(char *line, struct reported_mapping *mapping)
 	mapping->inode = strtoul(next, &next, 10);
 	mapping->path = next + strspn(next, " ");
 	return mapping->start < mapping->end;
-}
-
-bool procfs_read_memory(u32 tid, u64 address, void *buffer, size_t size)
-{
-	struct iovec local = { buffer, size }, remote = { (void *)address, size };
-
-	return process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }

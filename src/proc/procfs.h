@@ -35,6 +35,3 @@ u64 procfs_own_data_size(void);
 
 /* Parses one line of /proc/PID/maps. `mapping->path` points into the line. */
 bool procfs_parse_mapping(char *line, struct reported_mapping *mapping);
-
-/* Reads a thread's memory without stopping it. */
-bool procfs_read_memory(u32 tid, u64 address, void *buffer, size_t size);

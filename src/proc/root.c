@@ -24,15 +24,29 @@ struct root *root_get(struct roots *roots, u32 tid)
 
 	struct root *root = xcalloc(1, sizeof(*root));
 
-	*root = (struct root){ take_fd(&fd), 1, status.stx_mnt_id, status.stx_ino };
+	*root = (struct root){ .roots = roots,
+			       .fd = take_fd(&fd),
+			       .references = 1,
+			       .mount_id = status.stx_mnt_id,
+			       .inode = status.stx_ino };
 	array_push(&roots->all, root);
 	return root;
 }
 
-void root_put(struct roots *roots, struct root *root)
+struct root *root_ref(struct root *root)
+{
+	if (root)
+		root->references++;
+	return root;
+}
+
+void root_put(struct root *root)
 {
 	if (!root || --root->references)
 		return;
+
+	struct roots *roots = root->roots;
+
 	array_for_each(known, &roots->all) {
 		if (*known == root)
 			*known = roots->all.items[--roots->all.count];

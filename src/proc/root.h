@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 
 struct root {
+	struct roots *roots;
 	int fd;
 	u32 references;
 	u64 mount_id, inode;
@@ -18,7 +19,10 @@ struct roots {
 
 /* Returns a reference to the root of a thread, or of tgprof if `tid` is 0; NULL if it is gone. */
 struct root *root_get(struct roots *roots, u32 tid);
-void root_put(struct roots *roots, struct root *root);
+
+/* Both take NULL. */
+struct root *root_ref(struct root *root);
+void root_put(struct root *root);
 
 /*
  * Returns an O_PATH descriptor for a regular file, or -1. Links and ".." cannot leave the root, and

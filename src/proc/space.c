@@ -112,7 +112,7 @@ static enum mapping_kind classify(const struct reported_mapping *report)
 	    after_prefix(path, "/anon_hugepage") || after_prefix(path, "/dev/zero") ||
 	    after_prefix(path, "/SYSV"))
 		return report->shared ? MAPPING_SHARED : MAPPING_ANONYMOUS;
-	if (report->inode)
+	if (report->inode || (path[0] == '/' && path[1] != '/'))
 		return MAPPING_FILE;
 	if (streq(path, "[heap]"))
 		return MAPPING_HEAP;

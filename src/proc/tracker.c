@@ -1,18 +1,13 @@
 #include "proc/tracker.h"
 
-#include <errno.h>
-#include <signal.h>
-
-#include "base/fs.h"
 #include "base/log.h"
-#include "proc/procfs.h"
 
 #define RECHECK_EVERY_NS NS_PER_SEC
 #define RECHECK_AFTER_REMAP_NS (50 * NS_PER_MS)
 
 void tracker_init(struct tracker *tracker, size_t max_open_files)
 {
-	files_init(&tracker->files, max_open_files);
+	files_init(&tracker->files, tracker->host, max_open_files);
 	tracker->next_time = UINT64_MAX;
 }
 
@@ -58,7 +53,7 @@ static bool is_followed(struct tracker *tracker, u32 pid)
 		return true;
 	if (!pid || table_get(&tracker->bystanders, pid))
 		return false;
-	if (tracker->hooks.covers(tracker->hooks.context, pid))
+	if (tracker->host->is_target(tracker->host, pid))
 		return true;
 	table_put(&tracker->bystanders, pid, tracker);
 	return false;
@@ -122,24 +117,22 @@ void tracker_announce(struct tracker *tracker, const struct change *change)
 
 static struct space *read_maps(struct tracker *tracker, u32 pid)
 {
-	u32 tid = procfs_live_thread(pid);
-	AUTO_FREE char *maps = tid ? fs_read("/proc/%u/maps", tid) : NULL;
+	struct mapping_list list = {};
 	struct space *space = NULL;
 
-	tracker->unreadable_processes += tid && !maps && (errno == EACCES || errno == EPERM);
-	for (char *rest = maps; rest;) {
-		struct reported_mapping report;
-
-		if (!procfs_parse_mapping(strsep(&rest, "\n"), &report))
-			continue;
+	tracker->host->read_mappings(tracker->host, pid, &list);
+	tracker->unreadable_processes += list.is_denied;
+	array_for_each(report, &list.all) {
 		/* A file's data mappings show where its text belongs, if that has been moved. */
-		if (report.executable || report.inode || tracker->keeps_data) {
-			struct mapping mapping = mapping_from_report(&tracker->files, &report, tid);
+		if (report->executable || report->inode || tracker->keeps_data) {
+			struct mapping mapping =
+				mapping_from_report(&tracker->files, report, list.tid);
 
 			notice_32_bits(tracker, pid, &mapping);
 			space_insert(&space, &mapping);
 		}
 	}
+	mapping_list_deinit(&list);
 	return space;
 }
 
@@ -162,7 +155,7 @@ static void complete(struct tracker *tracker, struct process *process)
 {
 	struct space *space = read_maps(tracker, process->pid);
 
-	tracker->hooks.read_changes(tracker->hooks.context);
+	tracker->host->read_changes(tracker->host);
 	undo_pending(tracker, process->pid, &space);
 	/* What the records have told us is of the right time, so it goes on top. */
 	for (size_t i = 0; process->space && i < process->space->mappings.count; i++) {
@@ -284,6 +277,7 @@ void tracker_apply_pending(struct tracker *tracker)
 }
 
 struct sweep {
+	struct host *host;
 	u64 now, reached;
 };
 
@@ -293,7 +287,7 @@ static bool drop_if_gone(void *value, void *context)
 	struct process *process = value;
 	const struct sweep *sweep = context;
 
-	if (!process->gone_at && kill((pid_t)process->pid, 0) && errno == ESRCH)
+	if (!process->gone_at && sweep->host->is_gone(sweep->host, process->pid))
 		process->gone_at = sweep->now;
 	if (!process->gone_at || process->gone_at >= sweep->reached)
 		return false;
@@ -303,7 +297,8 @@ static bool drop_if_gone(void *value, void *context)
 
 void tracker_sweep(struct tracker *tracker, u64 now)
 {
-	table_prune(&tracker->processes, drop_if_gone, &(struct sweep){ now, tracker->time });
+	table_prune(&tracker->processes, drop_if_gone,
+		    &(struct sweep){ .host = tracker->host, .now = now, .reached = tracker->time });
 	table_clear(&tracker->bystanders, NULL);
 	files_sweep(&tracker->files, now);
 }

@@ -24,13 +24,6 @@ struct process {
 	struct attachment jit_map;
 };
 
-struct tracker_hooks {
-	bool (*covers)(void *context, u32 pid); /* whether a process is, or may be, a target */
-	void (*read_changes)(void *context);	/* announces whatever the kernel has reported */
-	u64 (*now)(void *context);		/* on the samples' clock */
-	void *context;
-};
-
 struct pending_change {
 	enum change_kind kind;
 	u32 pid, parent;
@@ -39,7 +32,7 @@ struct pending_change {
 };
 
 struct tracker {
-	struct tracker_hooks hooks;
+	struct host *host;
 	bool follows_forks, keeps_data;
 	bool needs_64_bits; /* system calls are traced, so the first 32-bit process is reported */
 	struct files files;
@@ -55,7 +48,7 @@ struct tracker {
 	u64 gaps, unreadable_processes;
 };
 
-/* Set `hooks`, `follows_forks` and `keeps_data` in a zeroed tracker first. */
+/* Set `host`, `follows_forks` and `keeps_data` in a zeroed tracker first. */
 void tracker_init(struct tracker *tracker, size_t max_open_files);
 void tracker_deinit(struct tracker *tracker);
 

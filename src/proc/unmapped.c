@@ -1,16 +1,10 @@
 #include "proc/unmapped.h"
 
-#include "base/fs.h"
 #include "model/sample.h"
-#include "proc/procfs.h"
 
 /* A JIT compiler changes its code all the time, so readings that find nothing grow rarer. */
 #define SHORTEST_PAUSE_NS (10 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SEC)
-
-struct code_mappings {
-	ARRAY(struct reported_mapping) all;
-};
 
 static u16 known_pages(const struct space *space)
 {
@@ -66,20 +60,16 @@ static bool announce_if_gone(struct tracker *tracker, u32 pid, const struct mapp
 
 static bool announce_what_has_gone(struct tracker *tracker, const struct process *process)
 {
-	u32 tid = procfs_live_thread(process->pid);
-	AUTO_FREE char *maps = tid ? fs_read("/proc/%u/maps", tid) : NULL;
-	u64 now = tracker->hooks.now(tracker->hooks.context);
-	struct code_mappings present = {};
+	struct host *host = tracker->host;
+	struct mapping_list present = {};
 	size_t first = 0;
 	bool any = false;
 
-	for (char *rest = maps; rest;) {
-		struct reported_mapping report;
+	host->read_mappings(host, process->pid, &present);
 
-		if (procfs_parse_mapping(strsep(&rest, "\n"), &report))
-			array_push(&present.all, report);
-	}
-	tracker->hooks.read_changes(tracker->hooks.context);
+	u64 now = host->now(host);
+
+	host->read_changes(host);
 	array_for_each(known, &process->space->mappings) {
 		while (first < present.all.count && present.all.items[first].end <= known->start)
 			first++;
@@ -90,7 +80,7 @@ static bool announce_what_has_gone(struct tracker *tracker, const struct process
 						present.all.items + first,
 						present.all.items + present.all.count, now);
 	}
-	free(present.all.items);
+	mapping_list_deinit(&present);
 	return any;
 }
 

@@ -9,6 +9,7 @@
 #include "capture/uprobe.h"
 #include "event/fields.h"
 #include "proc/debugger.h"
+#include "proc/live.h"
 #include "symbol/demangle.h"
 #include "symbol/patch.h"
 
@@ -42,7 +43,7 @@ static bool names_mapping(const char *wanted, const char *path)
 static int open_mapped(struct files *files, u32 tid, const char *wanted, char **path)
 {
 	AUTO_FREE char *maps = fs_read("/proc/%u/maps", tid);
-	struct reported_mapping mapping;
+	struct reported_mapping mapping = {};
 
 	for (char *rest = maps; rest;) {
 		if (!procfs_parse_mapping(strsep(&rest, "\n"), &mapping) || !mapping.executable ||
@@ -160,17 +161,19 @@ static int aim_uprobe(struct event *event, int fd, struct image *image)
 static int resolve_uprobe(struct event *event, u32 tid)
 {
 	AUTO_FREE char *path = NULL;
+	struct live_host live;
 	struct files files;
 
-	files_init(&files, 0);
+	live_host_init(&live, 0);
+	files_init(&files, &live.host, 0);
 
-	struct root *root = root_get(&files.roots, tid);
+	struct root *root = root_get(&live.host.roots, tid);
 	int fd = open_mapped(&files, tid, event->probe_file, &path);
 
 	if (fd < 0)
 		fd = open_by_path(root, event->probe_file, &path);
 
-	const struct debug_search search = { { root, files.own_root }, path };
+	const struct debug_search search = { { root, live.host.own_root }, path };
 	struct image *image = fd < 0 ? NULL : image_create(fd, &search, &(struct image_options){});
 	int result = -1;
 
@@ -181,8 +184,9 @@ static int resolve_uprobe(struct event *event, u32 tid)
 			"cannot probe '%s': the target has no such file; give its path as the target sees it",
 			event->probe_file);
 	image_destroy(image);
-	root_put(&files.roots, root);
+	root_put(root);
 	files_deinit(&files);
+	live_host_deinit(&live);
 	return result;
 }
 

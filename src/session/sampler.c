@@ -1,66 +1,41 @@
 #include "session/sampler.h"
 
-#include <malloc.h>
+#include <errno.h>
 
 #include "base/log.h"
-#include "proc/unmapped.h"
+#include "capture/oneshot.h"
+#include "proc/debugger.h"
 
 /* A line must reach its reader within 200 ms, and the first one much sooner. */
 #define DRAIN_EVERY_NS (100 * NS_PER_MS)
 #define FIRST_DRAIN_NS (5 * NS_PER_MS)
-#define SWEEP_EVERY_NS NS_PER_SEC
-#define SWEEPS_PER_FORGETTING 30
 #define MAX_HELD_FILES 4096
-
-static u64 page_align(u64 address)
-{
-	return roundup(address, (u64)getpagesize());
-}
 
 static void on_record(void *context, const struct record *record)
 {
 	struct sampler *sampler = context;
 	/* Records can be a moment out of order where one program interrupted another. */
 	u64 time = sampler->run.capture.reached;
-	struct sample sample;
 
-	tracker_advance(&sampler->tracker, time);
-	if (record->kind == RECORD_REMAP) {
-		const struct remap_payload *remap = (const void *)(record + 1);
-
-		tracker_remap(&sampler->tracker, record->pid, remap->start,
-			      page_align(remap->start + remap->length), remap->new_start,
-			      page_align(remap->new_start + remap->new_length));
-		return;
-	}
-	audit_count(&sampler->audit, record->event, time, 1);
-	if (record->code_pages && !sampler->tracker.keeps_data)
-		unmapped_check(&sampler->tracker, tracker_process(&sampler->tracker, record->pid),
-			       record->code_pages);
-	if (resolver_resolve(&sampler->resolver, record, &sample)) {
-		sample.time = time + sampler->wall_offset;
-		sampler->sink->sample(sampler->sink, &sample);
-	}
+	if (record->kind != RECORD_REMAP)
+		audit_count(&sampler->audit, record->event, time, 1);
+	converter_add_record(&sampler->converter, record, time);
 }
 
 static void on_loss(void *context, u32 event, u64 count)
 {
 	struct sampler *sampler = context;
+	u64 time = sampler->run.capture.reached;
 
-	sampler->resolver.tallies[event].lost += count;
-	audit_count(&sampler->audit, event, sampler->run.capture.reached, count);
-	sampler->sink->loss(sampler->sink,
-			    &(struct loss){ sampler->run.capture.reached + sampler->wall_offset,
-					    &sampler->resolver.labels[event], count });
+	audit_count(&sampler->audit, event, time, count);
+	converter_add_loss(&sampler->converter, event, time, count);
 }
 
 static void on_change(void *context, const struct change *change)
 {
-	struct sampler *sampler = context;
+	struct raw_sink *input = resolver_input(((struct sampler *)context)->resolver);
 
-	/* This can be called in the middle of a sample, whose kernel frames must stay. */
-	sampler->kernel_code_changed |= change->kind == CHANGE_KERNEL_CODE;
-	tracker_announce(&sampler->tracker, change);
+	input->change(input, change);
 }
 
 static void on_started(void *context)
@@ -68,19 +43,59 @@ static void on_started(void *context)
 	audit_read(&((struct sampler *)context)->audit, false);
 }
 
-static bool covers(void *context, u32 pid)
+static bool is_target(struct host *host, u32 pid)
 {
-	return target_covers(&((struct sampler *)context)->run.target, pid);
+	return target_covers(&((struct sampler *)host)->run.target, pid);
 }
 
-static u64 read_clock(void *context)
+static void read_changes(struct host *host)
 {
-	return run_now(&((struct sampler *)context)->run);
+	capture_read_changes(&((struct sampler *)host)->run.capture);
 }
 
-static void read_changes(void *context)
+static const char *kernel_name(struct host *host, u64 address)
 {
-	capture_read_changes(&((struct sampler *)context)->run.capture);
+	return program_name_address(&((struct sampler *)host)->run.capture.program, address);
+}
+
+static void refuse_breakpoint(struct sampler *sampler, const char *cause)
+{
+	if (!sampler->has_refused_breakpoint)
+		log_note("carrying on without next_addr: %s", cause);
+	sampler->has_refused_breakpoint = true;
+}
+
+static u32 catch_runs(struct host *host, u32 tid, u64 ip, u32 wanted, u64 patience_ns,
+		      u64 registers[][REGISTER_WORDS])
+{
+	struct sampler *sampler = (struct sampler *)host;
+
+	if (debugger_of_thread(tid)) {
+		refuse_breakpoint(
+			sampler,
+			"the target is traced, and its debugger may want the debug registers");
+		return 0;
+	}
+
+	int count = oneshot_catch(tid, ip, wanted, patience_ns, registers);
+
+	if (count < 0 && errno == ENOSPC)
+		refuse_breakpoint(sampler, "the target has no free debug register");
+	else if (count < 0 && errno != ESRCH)
+		refuse_breakpoint(sampler, strerror(errno));
+	return MAX(count, 0);
+}
+
+static struct host *open_host(struct sampler *sampler)
+{
+	struct host *host = &sampler->live.host;
+
+	live_host_init(&sampler->live, sampler->run.capture.program.clock_offset);
+	host->is_target = is_target;
+	host->read_changes = read_changes;
+	host->kernel_name = kernel_name;
+	host->catch_runs = catch_runs;
+	return host;
 }
 
 /* Now, while they are alive. Whatever changes from here on is reported, as the events are open. */
@@ -89,11 +104,8 @@ static void read_existing_processes(struct sampler *sampler)
 	struct ids pids = {};
 
 	target_list_processes(&sampler->run.target, &pids);
-	array_for_each(pid, &pids.all) {
-		read_changes(sampler);
-		tracker_advance(&sampler->tracker, run_now(&sampler->run));
-		tracker_process(&sampler->tracker, *pid);
-	}
+	array_for_each(pid, &pids.all)
+		resolver_add_process(sampler->resolver, *pid);
 	free(pids.all.items);
 }
 
@@ -127,33 +139,19 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	if (run_open(run, options, &handlers))
 		return -1;
 	resolving.cgroups = is_wide || options->capture.program.record_cgroup;
-	sampler->sink = sink;
-	sampler->tracker =
-		(struct tracker){ .hooks = { covers, read_changes, read_clock, sampler },
-				  .follows_forks = run->target.follows_children || is_wide,
-				  .keeps_data = event_list_has_addresses(&run->events) };
-	tracker_init(&sampler->tracker,
-		     MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES));
-	resolver_init(&sampler->resolver, &run->events, &run->capture.program, &sampler->tracker,
-		      &resolving);
+	resolving.follows_forks = run->target.follows_children || is_wide;
+	resolving.keeps_data = event_list_has_addresses(&run->events);
+	resolving.max_open_files = MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES);
+	array_for_each(event, &run->events.events)
+		resolving.traces_syscalls |=
+			event->kind == EVENT_SYS_ENTER || event->kind == EVENT_SYS_EXIT;
+	sampler->resolver = resolver_create(&resolving, open_host(sampler), sink);
+	converter_init(&sampler->converter, &run->events, naming->stack_mode,
+		       resolver_input(sampler->resolver));
 	audit_init(&sampler->audit, run);
-	sampler->is_open = true;
 	read_existing_processes(sampler);
 	announce_timer_method(&run->events);
-	sampler->wall_offset = (s64)(clock_ns(CLOCK_REALTIME) - run_now(run));
 	return 0;
-}
-
-/* Lets go of what the target no longer uses, so that memory does not grow with the run's length. */
-static void sweep(struct sampler *sampler, u64 now)
-{
-	sampler->next_sweep = now + SWEEP_EVERY_NS;
-	tracker_sweep(&sampler->tracker, now);
-	if (++sampler->sweeps % SWEEPS_PER_FORGETTING)
-		return;
-	code_index_forget_idle(&sampler->resolver.code);
-	kernel_names_forget_idle(&sampler->resolver.kernel);
-	malloc_trim(0);
 }
 
 bool sampler_step(struct sampler *sampler)
@@ -164,19 +162,12 @@ bool sampler_step(struct sampler *sampler)
 		return false;
 
 	u64 now = run_now(&sampler->run), age = now - capture->program.control->started_at;
-
-	if (sampler->kernel_code_changed)
-		kernel_names_forget_loadable(&sampler->resolver.kernel);
-	sampler->kernel_code_changed = false;
-
 	u64 wanted = capture_drain(capture);
 
 	sampler->next_drain = MIN(wanted, now + MIN(MAX(age, FIRST_DRAIN_NS), DRAIN_EVERY_NS));
-	tracker_advance(&sampler->tracker, capture->reached);
+	resolver_reach(sampler->resolver, capture->reached);
 	audit_reach(&sampler->audit, capture->reached);
 	audit_read(&sampler->audit, false);
-	if (now >= sampler->next_sweep)
-		sweep(sampler, now);
 	return true;
 }
 
@@ -201,10 +192,11 @@ int sampler_finish(struct sampler *sampler)
 
 void sampler_deinit(struct sampler *sampler)
 {
-	if (sampler->is_open) {
+	if (sampler->resolver) {
 		audit_deinit(&sampler->audit);
-		tracker_deinit(&sampler->tracker);
-		resolver_deinit(&sampler->resolver);
+		resolver_destroy(sampler->resolver);
+		converter_deinit(&sampler->converter);
+		live_host_deinit(&sampler->live);
 	}
 	run_deinit(&sampler->run);
 }

@@ -1,21 +1,21 @@
 /* A run that hands samples to a sink. */
 #pragma once
 
+#include "capture/convert.h"
+#include "proc/live.h"
+#include "resolve/resolver.h"
 #include "session/audit.h"
-#include "session/resolver.h"
 #include "session/run.h"
 
 struct sampler {
+	struct live_host live; /* first, as the host's answers that need the run cast to this */
 	struct run run;
-	struct sink *sink;
-	struct tracker tracker;
-	struct resolver resolver;
+	struct converter converter;
+	struct resolver *resolver; /* NULL until the run is open */
 	struct audit audit;
-	bool is_open;
 
-	s64 wall_offset; /* from the records' clock to Unix time */
-	u64 next_drain, next_sweep, sweeps;
-	bool kernel_code_changed;
+	u64 next_drain;
+	bool has_refused_breakpoint;
 	u64 elapsed, skipped_runs; /* set by sampler_finish() */
 };
 

@@ -13,7 +13,7 @@ static struct figures figures_of(const struct sampler *sampler, size_t first, si
 	struct figures sum = {};
 
 	for (size_t i = first; i < end; i++) {
-		const struct event_tally *tally = &sampler->resolver.tallies[i];
+		const struct event_tally *tally = resolver_tally(sampler->resolver, i);
 		const struct source_totals *totals = &sampler->run.capture.sources.totals[i];
 
 		sum.samples += tally->samples;
@@ -48,7 +48,8 @@ static u64 sum_of(const u64 *counts, size_t count)
 
 static void print_headline(const struct sampler *sampler, const struct figures *all)
 {
-	const u64 *ends = sampler->resolver.stack_ends, stacks = sum_of(ends, STACK_BROKEN + 1);
+	const struct resolver_totals totals = resolver_totals(sampler->resolver);
+	const u64 *ends = totals.stack_ends, stacks = sum_of(ends, STACK_BROKEN + 1);
 	struct buffer line = {};
 
 	buffer_printf(&line, "%lu sample%s in %.2f s, %lu lost", all->samples,
@@ -68,6 +69,8 @@ static void print_headline(const struct sampler *sampler, const struct figures *
 
 static void print_losses(const struct sampler *sampler, const struct figures *all)
 {
+	const struct resolver_totals totals = resolver_totals(sampler->resolver);
+
 	if (all->ring_full)
 		log_note(
 			"%lu were lost to full buffers: read the output faster, sample less (-F, -c), or raise --buffer",
@@ -82,10 +85,10 @@ static void print_losses(const struct sampler *sampler, const struct figures *al
 		log_note(
 			"the kernel skipped %lu hits, of any process, that came while a BPF program was running on their CPU",
 			sampler->skipped_runs);
-	if (sampler->tracker.gaps)
+	if (totals.mapping_gaps)
 		log_note(
 			"mappings were read again %lu times after their records were missed; samples in those gaps have no names",
-			sampler->tracker.gaps);
+			totals.mapping_gaps);
 }
 
 static void print_timer_figures(const char *name, const struct event_tally *tally)
@@ -141,7 +144,7 @@ static void print_event(const struct sampler *sampler, size_t index)
 		log_note("%s: multiplexed, so it was sampled only %.0f%% of the time", event->name,
 			 100 * running_share(totals));
 	print_audit(sampler, index);
-	print_timer_figures(event->name, &sampler->resolver.tallies[index]);
+	print_timer_figures(event->name, resolver_tally(sampler->resolver, index));
 }
 
 static bool has_children(const struct target *target)
@@ -185,15 +188,16 @@ static void explain_few_samples(const struct sampler *sampler, u64 records)
 
 static void print_unreadable(const struct sampler *sampler)
 {
-	if (sampler->tracker.unreadable_processes)
+	const struct resolver_totals totals = resolver_totals(sampler->resolver);
+
+	if (totals.unreadable_processes)
 		log_note(
 			"not permitted to read the mappings of %lu processes, so their user frames have no names: add CAP_SYS_PTRACE, or use sudo",
-			sampler->tracker.unreadable_processes);
-	if (sampler->resolver.code.unreadable_files)
+			totals.unreadable_processes);
+	if (totals.unreadable_files)
 		log_note(
 			"%lu mapped files, such as %s, could not be opened, so their frames have no names%s",
-			sampler->resolver.code.unreadable_files,
-			sampler->resolver.code.first_unreadable,
+			totals.unreadable_files, totals.first_unreadable_file,
 			geteuid() ? ": add CAP_SYS_PTRACE and CAP_CHECKPOINT_RESTORE, or use sudo" :
 				    ": they were gone or rewritten");
 }
@@ -208,11 +212,11 @@ void summary_print(const struct sampler *sampler)
 	print_losses(sampler, &all);
 	for (size_t i = 0; i < count; i++) {
 		print_event(sampler, i);
-		records += sum_of(sampler->resolver.tallies[i].verdicts + TIMER_NO_ACCESS,
+		records += sum_of(resolver_tally(sampler->resolver, i)->verdicts + TIMER_NO_ACCESS,
 				  TIMER_IN_KERNEL);
 	}
 	print_unreadable(sampler);
-	hints_print(&sampler->resolver.hints);
+	resolver_print_hints(sampler->resolver);
 	explain_few_samples(sampler, records);
 }
 
@@ -228,7 +232,7 @@ static void add_figures(struct buffer *out, struct figures figures)
 static void add_event(const struct sampler *sampler, struct buffer *out, size_t index)
 {
 	const struct event *event = &sampler->run.events.events.items[index];
-	const u64 *verdicts = sampler->resolver.tallies[index].verdicts;
+	const u64 *verdicts = resolver_tally(sampler->resolver, index)->verdicts;
 	struct audit_finding finding;
 
 	buffer_add_text(out, index ? ",{\"event\":" : "{\"event\":");
@@ -257,7 +261,8 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 void summary_add_json(const struct sampler *sampler, struct buffer *out)
 {
 	size_t count = sampler->run.events.events.count;
-	const u64 *ends = sampler->resolver.stack_ends;
+	const struct resolver_totals totals = resolver_totals(sampler->resolver);
+	const u64 *ends = totals.stack_ends;
 
 	buffer_add_char(out, '{');
 	add_figures(out, figures_of(sampler, 0, count));
@@ -266,10 +271,9 @@ void summary_add_json(const struct sampler *sampler, struct buffer *out)
 	buffer_printf(
 		out,
 		",\"skipped\":%lu,\"mapping_gaps\":%lu,\"unreadable_files\":%lu,\"unreadable_processes\":%lu",
-		sampler->skipped_runs + figures_of(sampler, 0, count).skipped,
-		sampler->tracker.gaps, sampler->resolver.code.unreadable_files,
-		sampler->tracker.unreadable_processes);
-	if (sampler->resolver.options.stack_mode)
+		sampler->skipped_runs + figures_of(sampler, 0, count).skipped, totals.mapping_gaps,
+		totals.unreadable_files, totals.unreadable_processes);
+	if (totals.has_stacks)
 		buffer_printf(out, ",\"stacks\":{\"root\":%lu,\"truncated\":%lu,\"broken\":%lu}",
 			      ends[STACK_ROOT], ends[STACK_TRUNCATED], ends[STACK_BROKEN]);
 	buffer_add_text(out, ",\"events\":[");

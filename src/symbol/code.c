@@ -1,6 +1,5 @@
 #include "symbol/code.h"
 
-#include "proc/procfs.h"
 #include "symbol/jit.h"
 
 #define COMPARED_BYTES 64
@@ -48,7 +47,7 @@ struct image *code_image(struct code_reader *reader, const struct mapping *mappi
 
 	if (!file->image.data) {
 		AUTO_CLOSE int fd = open_file(reader, mapping);
-		const struct root *own_root = index->tracker->files.own_root;
+		const struct root *own_root = index->host->own_root;
 		const struct debug_search search = {
 			{ file->root, file->root == own_root ? NULL : own_root }, file->path
 		};
@@ -69,6 +68,13 @@ bool code_read_file(struct code_reader *reader, const struct mapping *mapping, u
 	return fd >= 0 && pread(fd, buffer, size, (off_t)file_offset) == (ssize_t)size;
 }
 
+static bool read_memory(const struct code_reader *reader, u64 address, void *buffer, size_t size)
+{
+	struct host *host = reader->index->host;
+
+	return host->read_memory(host, reader->tid, address, buffer, size);
+}
+
 bool code_read(struct code_reader *reader, u64 address, void *buffer, size_t size)
 {
 	const struct mapping *mapping = space_find(reader->process->space, address);
@@ -76,7 +82,7 @@ bool code_read(struct code_reader *reader, u64 address, void *buffer, size_t siz
 	if (mapping && mapping->kind == MAPPING_FILE)
 		return code_read_file(reader, mapping, address - mapping->start + mapping->offset,
 				      buffer, size);
-	return procfs_read_memory(reader->tid, address, buffer, size);
+	return read_memory(reader, address, buffer, size);
 }
 
 static bool holds_address(struct code_reader *reader, const struct mapping *text, u64 address,
@@ -139,7 +145,7 @@ static bool adopt_if_copy(struct code_reader *reader, struct mapping *anonymous,
 	struct file *file = source->file;
 
 	if (!image_code_at_offset(code_image(reader, source), file_offset) ||
-	    !procfs_read_memory(reader->tid, address - back, in_memory, sizeof(in_memory)) ||
+	    !read_memory(reader, address - back, in_memory, sizeof(in_memory)) ||
 	    !code_read_file(reader, source, file_offset - back, in_file, sizeof(in_file)) ||
 	    memcmp(in_memory, in_file, sizeof(in_file)) != 0)
 		return false;
@@ -198,17 +204,14 @@ static struct jit_map *fresh_jit_map(struct code_reader *reader)
 	struct attachment *attached = &reader->process->jit_map;
 
 	if (!attached->data)
-		*attached = (struct attachment){
-			jit_map_create(&tracker->files.roots, reader->process->pid,
-				       procfs_live_thread(reader->process->pid) ?: reader->tid),
-			jit_map_destroy
-		};
+		*attached = (struct attachment){ jit_map_create(tracker->host, reader->process->pid,
+								reader->tid),
+						 jit_map_destroy };
 
 	struct jit_map *map = attached->data;
 
 	if (tracker->time > map->checked_at) {
-		map->checked_at =
-			MAX(clock_ns(CLOCK_MONOTONIC) + reader->index->clock_offset, tracker->time);
+		map->checked_at = MAX(tracker->host->now(tracker->host), tracker->time);
 		jit_map_refresh(map);
 	}
 	return map;
@@ -223,7 +226,7 @@ static struct site *vdso_site(struct code_index *index, const struct mapping *ma
 			      bool is_return)
 {
 	if (!index->vdso)
-		index->vdso = image_create_vdso(&index->options);
+		index->vdso = image_create_vdso(index->host, &index->options);
 	return image_site(index->vdso, address - mapping->start, is_return);
 }
 

@@ -4,11 +4,11 @@
 #include "proc/tracker.h"
 #include "symbol/image.h"
 
-/* Set `tracker`, `options` and `clock_offset` in a zeroed struct. */
+/* Set `host`, `tracker` and `options` in a zeroed struct. */
 struct code_index {
+	struct host *host;
 	struct tracker *tracker;
 	struct image_options options;
-	s64 clock_offset;
 
 	struct image *vdso;
 	struct site anonymous, unmapped;

@@ -1,7 +1,6 @@
 #include "symbol/image.h"
 
 #include <errno.h>
-#include <sys/auxv.h>
 
 #include "symbol/demangle.h"
 #include "symbol/fde.h"
@@ -109,17 +108,16 @@ struct image *image_create(int fd, const struct debug_search *search,
 	return create(elf_open(fd), search, options);
 }
 
-/* Every 64-bit process on this kernel has the same vDSO as we do. */
-struct image *image_create_vdso(const struct image_options *options)
+struct image *image_create_vdso(struct host *host, const struct image_options *options)
 {
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	size_t size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
-	char *copy = xclone(header, size);
+	size_t size = 0;
+	const void *bytes = host->vdso(host, &size);
+	char *copy = bytes ? xclone(bytes, size) : NULL;
 
 	elf_version(EV_CURRENT);
 	errno = 0;
 
-	struct image *image = create(size ? elf_memory(copy, size) : NULL,
+	struct image *image = create(copy ? elf_memory(copy, size) : NULL,
 				     &(struct debug_search){ .path = "[vdso]" }, options);
 
 	image->memory = copy;

@@ -1,6 +1,7 @@
 /* One parsed ELF file: its layout, its names and its unwind tables. */
 #pragma once
 
+#include "proc/host.h"
 #include "symbol/cfi.h"
 #include "symbol/debugfile.h"
 #include "symbol/golang.h"
@@ -33,7 +34,7 @@ struct image {
 /* Never fails: a file that cannot be read gives an image with no names. The caller keeps `fd`. */
 struct image *image_create(int fd, const struct debug_search *search,
 			   const struct image_options *options);
-struct image *image_create_vdso(const struct image_options *options);
+struct image *image_create_vdso(struct host *host, const struct image_options *options);
 void image_destroy(void *image);
 
 struct site *image_make_site(struct image *image, u64 file_offset, bool is_return);

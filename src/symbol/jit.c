@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/table.h"
-#include "proc/procfs.h"
 
 #define TAIL_BYTES 256
 /* Process start times and file times come from different clocks. */
@@ -32,16 +31,11 @@ static void destroy_entry(void *pointer)
 	free(entry);
 }
 
-struct jit_map *jit_map_create(struct roots *roots, u32 pid, u32 tid)
+struct jit_map *jit_map_create(struct host *host, u32 pid, u32 tid)
 {
 	struct jit_map *map = xcalloc(1, sizeof(*map));
-	long inner_pid = procfs_status(pid, "NSpid");
 
-	map->roots = roots;
-	map->root = inner_pid > 0 ? root_get(roots, tid) : NULL;
-	map->path = xasprintf("/tmp/perf-%ld.map", inner_pid);
-	map->owner = procfs_status(pid, "Uid");
-	map->process_start = procfs_start_time(pid);
+	host->find_perf_map(host, pid, tid, &map->location);
 	return map;
 }
 
@@ -50,8 +44,8 @@ void jit_map_destroy(void *pointer)
 	struct jit_map *map = pointer;
 
 	tdestroy(map->entries, destroy_entry);
-	root_put(map->roots, map->root);
-	free(map->path);
+	root_put(map->location.root);
+	free(map->location.path);
 	free(map);
 }
 
@@ -123,14 +117,16 @@ void jit_map_read(struct jit_map *map, int fd, off_t size)
  */
 static bool is_its_own(const struct jit_map *map, const struct stat *status)
 {
-	return (status->st_uid == map->owner || status->st_uid == 0) && status->st_nlink == 1 &&
-	       status->st_mtime * NS_PER_SEC + CLOCK_TOLERANCE_NS >= map->process_start;
+	return (status->st_uid == map->location.owner || status->st_uid == 0) &&
+	       status->st_nlink == 1 &&
+	       status->st_mtime * NS_PER_SEC + CLOCK_TOLERANCE_NS >= map->location.not_before;
 }
 
 void jit_map_refresh(struct jit_map *map)
 {
 	struct stat status;
-	AUTO_CLOSE int located = root_locate(map->root, map->path, O_NOFOLLOW, &status);
+	AUTO_CLOSE int located =
+		root_locate(map->location.root, map->location.path, O_NOFOLLOW, &status);
 
 	if (located < 0 || !is_its_own(map, &status))
 		return;
@@ -147,9 +143,9 @@ void jit_map_refresh(struct jit_map *map)
 	}
 	if (too_large) {
 		log_note("%s is larger than the limit of %zu MB, so its JIT code goes unnamed",
-			 map->path, MAX_JIT_MAP_BYTES / MIB);
-		root_put(map->roots, map->root);
-		map->root = NULL;
+			 map->location.path, MAX_JIT_MAP_BYTES / MIB);
+		root_put(map->location.root);
+		map->location.root = NULL;
 		return;
 	}
 	jit_map_read(map, fd, status.st_size);

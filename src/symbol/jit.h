@@ -1,18 +1,14 @@
 /* The names that a JIT compiler lists in /tmp/perf-PID.map, read as the file grows. */
 #pragma once
 
-#include "proc/root.h"
+#include "proc/host.h"
 #include "symbol/site.h"
 
 #define MAX_JIT_MAP_BYTES (1024 * MIB)
 #define MAX_JIT_LINE (16 * KIB)
 
 struct jit_map {
-	struct roots *roots;
-	struct root *root;
-	char *path;
-	uid_t owner;
-	u64 process_start;
+	struct perf_map_location location;
 
 	void *entries; /* a tsearch() tree of ranges that do not overlap */
 	bool was_found;
@@ -21,8 +17,7 @@ struct jit_map {
 	u64 tail_hash; /* of the bytes before `offset`, to notice a rewritten file */
 };
 
-/* `tid` is a live thread of the process. */
-struct jit_map *jit_map_create(struct roots *roots, u32 pid, u32 tid);
+struct jit_map *jit_map_create(struct host *host, u32 pid, u32 tid);
 void jit_map_destroy(void *map);
 
 /* Reads what was added. Sites that were returned earlier may be freed. */

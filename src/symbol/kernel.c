@@ -31,7 +31,7 @@ struct place *kernel_place(struct kernel_names *names, u64 address, bool is_retu
 	struct site *site = table_get(&names->core, inside) ?: table_get(&names->loadable, inside);
 
 	if (!site) {
-		site = make_site(names->look_up(names->context, inside) ?: "");
+		site = make_site(names->host->kernel_name(names->host, inside) ?: "");
 
 		bool is_core = site->place.sym && streq(site->place.dso, CORE_DSO);
 

@@ -1,12 +1,11 @@
 /* Names for addresses in the kernel, its modules and BPF programs. */
 #pragma once
 
+#include "proc/host.h"
 #include "symbol/site.h"
 
 struct kernel_names {
-	/* Returns "name+0x10/0x40 [module]", as the kernel prints an address; or NULL. */
-	const char *(*look_up)(void *context, u64 address);
-	void *context;
+	struct host *host;
 	struct table core, loadable;
 };
 

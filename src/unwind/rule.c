@@ -181,11 +181,17 @@ static bool step_by_expressions(const struct rule *rule, struct cursor *cursor)
 static bool step_by_offsets(const struct rule *rule, struct cursor *cursor)
 {
 	u64 frame = cursor->registers[rule->frame.number] + rule->frame.offset;
+	u64 sp = cursor->registers[REGISTER_SP];
 
 	cursor->registers[REGISTER_SP] = frame;
 	for (const struct saved_register *saved = rule->saved;
 	     saved < rule->saved + rule->saved_count; saved++) {
-		if (!cursor_read(cursor, frame + saved->offset, &cursor->registers[saved->number]))
+		u64 slot = frame + saved->offset;
+
+		/* Tables go on naming a slot that was popped, which a copy from sp up lacks. */
+		if (slot < cursor->base && slot < sp && saved->number != REGISTER_RETURN)
+			continue;
+		if (!cursor_read(cursor, slot, &cursor->registers[saved->number]))
 			return false;
 	}
 	return true;

@@ -58,10 +58,13 @@ static void replace_innermost(struct frames *frames, size_t count, u64 ip, struc
 }
 
 /* The blamed function may have returned to the innermost frame, whose last call then shows it. */
-static bool restore_returned_call(struct code_reader *reader, const struct stack_capture *capture,
+static bool restore_returned_call(struct code_reader *reader, const struct raw_stack *stack,
 				  const struct frame *blamed, struct frames *frames)
 {
-	struct cursor cursor = unwind_cursor(capture);
+	if (stack->user == USER_STACK_NONE)
+		return false;
+
+	struct cursor cursor = unwind_cursor(stack);
 	u64 ip = arch_last_return_address(&cursor);
 	struct site *site = ip ? code_site(reader, ip, true) : NULL;
 
@@ -93,7 +96,7 @@ static size_t count_later_frames(struct code_reader *reader, const struct frame 
 	return 0;
 }
 
-bool skid_undo(struct code_reader *reader, const struct stack_capture *capture,
+bool skid_undo(struct code_reader *reader, const struct raw_stack *stack,
 	       const struct frame *blamed, struct frames *frames)
 {
 	size_t later = 0;
@@ -106,7 +109,7 @@ bool skid_undo(struct code_reader *reader, const struct stack_capture *capture,
 		later = next_real_frame(frames, 0);
 		if (!is_in_function(blamed, innermost->ip, innermost->place)) {
 			later = count_later_frames(reader, blamed, frames, later);
-			if (!later && restore_returned_call(reader, capture, blamed, frames))
+			if (!later && restore_returned_call(reader, stack, blamed, frames))
 				return true;
 		}
 	}

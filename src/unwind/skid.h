@@ -10,5 +10,5 @@
  * Makes `frames`, the interrupt's stack, that of `blamed`. Where its callers cannot be known, it
  * leaves that one frame and returns false.
  */
-bool skid_undo(struct code_reader *reader, const struct stack_capture *capture,
+bool skid_undo(struct code_reader *reader, const struct raw_stack *stack,
 	       const struct frame *blamed, struct frames *frames);

@@ -49,22 +49,21 @@ static enum step step_without_rule(struct cursor *cursor, struct code_reader *re
 	return step_by_frame_pointer(cursor) ? STEP_TO_CALLER : STEP_FAILED;
 }
 
-struct cursor unwind_cursor(const struct stack_capture *capture)
+struct cursor unwind_cursor(const struct raw_stack *stack)
 {
-	struct cursor cursor = { .stack = (const u8 *)(capture + 1),
-				 .base = capture->base,
-				 .size = capture->user_bytes,
-				 .top = capture->top };
+	struct cursor cursor = {
+		.stack = stack->bytes, .base = stack->base, .size = stack->size, .top = stack->top
+	};
 
-	arch_load_registers(&cursor, (const u64 *)capture->registers);
+	arch_load_registers(&cursor, stack->registers);
 	return cursor;
 }
 
-enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
-				   struct frames *frames)
+static enum stack_end unwind_copy(struct code_reader *reader, const struct raw_stack *stack,
+				  struct frames *frames)
 {
-	struct cursor cursor = unwind_cursor(capture);
-	bool is_return = false, other_stack = capture->user_stack == USER_STACK_PARTIAL;
+	struct cursor cursor = unwind_cursor(stack);
+	bool is_return = false, other_stack = stack->user == USER_STACK_PARTIAL;
 
 	for (bool is_leaf = true;; is_leaf = false) {
 		struct site *site = code_site(reader, cursor.ip, is_return);
@@ -94,23 +93,35 @@ enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stac
 	}
 }
 
-enum stack_end unwind_walked_stack(struct code_reader *reader, const struct stack_capture *capture,
-				   struct frames *frames)
+static enum stack_end name_chain(struct code_reader *reader, const struct raw_stack *stack,
+				 struct frames *frames)
 {
-	u64 ip = capture->registers[WORD_IP];
+	u64 ip = stack->registers[WORD_IP];
 	struct site *site = code_site(reader, ip, false);
 
 	if (!frames_add(frames, ip, site ? &site->place : &reader->index->unmapped.place))
 		return STACK_TRUNCATED;
-	for (size_t i = 0; i < capture->user_bytes / sizeof(u64); i++) {
-		ip = arch_return_address(((const u64 *)(capture + 1))[i]);
+	for (size_t i = 0; i < stack->return_count; i++) {
+		ip = arch_return_address(stack->returns[i]);
 		site = code_site(reader, ip, true);
 		if (!site)
 			return STACK_BROKEN;
 		if (!frames_add(frames, ip, &site->place))
 			return STACK_TRUNCATED;
 	}
-	if (capture->user_stack == USER_STACK_WHOLE)
+	if (stack->user == USER_STACK_WHOLE && stack->end_is_unknown)
+		return site && rule_for(site)->kind == RULE_OUTERMOST ? STACK_ROOT : STACK_BROKEN;
+	if (stack->user == USER_STACK_WHOLE)
 		return STACK_ROOT;
-	return capture->user_stack == USER_STACK_PARTIAL ? STACK_TRUNCATED : STACK_BROKEN;
+	return stack->user == USER_STACK_PARTIAL ? STACK_TRUNCATED : STACK_BROKEN;
+}
+
+enum stack_end unwind_stack(struct code_reader *reader, const struct raw_stack *stack,
+			    struct frames *frames)
+{
+	if (stack->user == USER_STACK_NONE)
+		return STACK_ROOT;
+	if (stack->is_chain)
+		return name_chain(reader, stack, frames);
+	return unwind_copy(reader, stack, frames);
 }

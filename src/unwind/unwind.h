@@ -1,7 +1,7 @@
 /* From a captured stack to the user frames in it. */
 #pragma once
 
-#include "bpf/records.h"
+#include "model/raw.h"
 #include "symbol/code.h"
 #include "unwind/rule.h"
 
@@ -23,10 +23,8 @@ static inline bool frames_add(struct frames *frames, u64 ip, struct place *place
 }
 
 /* Returns a cursor at the innermost user frame. */
-struct cursor unwind_cursor(const struct stack_capture *capture);
+struct cursor unwind_cursor(const struct raw_stack *stack);
 
-/* Both append to `frames`, and say why they stopped. */
-enum stack_end unwind_copied_stack(struct code_reader *reader, const struct stack_capture *capture,
-				   struct frames *frames);
-enum stack_end unwind_walked_stack(struct code_reader *reader, const struct stack_capture *capture,
-				   struct frames *frames);
+/* Appends the user frames to `frames`, and says why it stopped. */
+enum stack_end unwind_stack(struct code_reader *reader, const struct raw_stack *stack,
+			    struct frames *frames);

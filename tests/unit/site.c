@@ -1,3 +1,4 @@
+#include "proc/live.h"
 #include "symbol/kernel.h"
 #include "unit.h"
 #include "unwind/skid.h"
@@ -5,16 +6,18 @@
 #define HOT 0xffffffff81000010
 #define COLD 0xffffffff81000020
 
-static const char *count_look_up(void *count, u64 address)
+static int look_ups;
+
+static const char *count_look_up(struct host *host UNUSED, u64 address)
 {
-	++*(int *)count;
+	look_ups++;
 	return address == HOT ? "hot+0x10/0x40" : "cold+0x20/0x40 [module]";
 }
 
 TEST(a_site_is_kept_only_while_it_is_used)
 {
-	int look_ups = 0;
-	struct kernel_names names = { count_look_up, &look_ups };
+	struct host host = { .kernel_name = count_look_up };
+	struct kernel_names names = { .host = &host };
 
 	kernel_place(&names, COLD, false);
 	for (int round = 0; round < 5; round++) {
@@ -45,7 +48,7 @@ static void assert_skid(char blamed, const char *interrupted, const char *expect
 		names[i][0] = interrupted[i];
 		frames_add(&frames, COLD + i, &places[i]);
 	}
-	assert_int_equal(skid_undo(&reader, &(struct stack_capture){},
+	assert_int_equal(skid_undo(&reader, &(struct raw_stack){},
 				   &(struct frame){ .ip = HOT, .place = &places[MAX_NAMES] },
 				   &frames),
 			 is_known);
@@ -71,28 +74,25 @@ static __attribute__((noinline)) u64 return_address(void)
 	return (u64)__builtin_return_address(0);
 }
 
-static void no_changes(void *context UNUSED)
-{
-}
-
 /* Returns the depth of the stack for an interrupt at `ip`, where a call returned a moment ago. */
 static size_t depth_after_return(struct code_reader *reader, u64 blamed, u64 ip)
 {
-	struct {
-		struct stack_capture capture;
-		u64 below_stack_pointer;
-	} copy = { .capture = { .base = 0x1000, .user_bytes = sizeof(u64) },
-		   .below_stack_pointer = ip };
+	u64 registers[REGISTER_WORDS];
+	const struct raw_stack stack = { .user = USER_STACK_WHOLE,
+					 .registers = registers,
+					 .bytes = (const u8 *)&ip,
+					 .base = 0x1000,
+					 .size = sizeof(ip) };
 	struct frames frames = { .limit = MAX_NAMES };
 	const struct frame leaf = { .ip = blamed,
 				    .place = &code_site(reader, blamed, false)->place };
 
 	/* The others include arm64's link register. */
 	for (size_t i = 0; i < REGISTER_WORDS; i++)
-		copy.capture.registers[i] = i == WORD_SP ? 0x1000 + sizeof(u64) : ip;
+		registers[i] = i == WORD_SP ? 0x1000 + sizeof(u64) : ip;
 	frames_add(&frames, ip, &code_site(reader, ip, false)->place);
 
-	bool is_known = skid_undo(reader, &copy.capture, &leaf, &frames);
+	bool is_known = skid_undo(reader, &stack, &leaf, &frames);
 
 	assert_int_equal(is_known, frames.all.count > 1);
 	assert_int_equal(frames.all.items[0].ip, blamed);
@@ -102,10 +102,12 @@ static size_t depth_after_return(struct code_reader *reader, u64 blamed, u64 ip)
 
 TEST(a_function_that_has_returned_gets_the_caller_that_called_it)
 {
-	struct tracker tracker = { .hooks.read_changes = no_changes };
-	struct code_index index = { .tracker = &tracker };
+	struct live_host live;
+	struct tracker tracker = { .host = &live.host };
+	struct code_index index = { .host = &live.host, .tracker = &tracker };
 	u64 ip = return_address();
 
+	live_host_init(&live, 0);
 	tracker_init(&tracker, 0);
 
 	struct code_reader reader = { .index = &index,
@@ -116,6 +118,7 @@ TEST(a_function_that_has_returned_gets_the_caller_that_called_it)
 	assert_int_equal(depth_after_return(&reader, (u64)count_look_up, ip), 1);
 	code_index_deinit(&index);
 	tracker_deinit(&tracker);
+	live_host_deinit(&live);
 }
 
 int site_tests(void)

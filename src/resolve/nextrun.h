@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "capture/oneshot.h"
 #include "memory/timer.h"
 
 #define NEXT_RUN_POOLS 64
@@ -17,10 +16,9 @@ struct next_runs {
 		enum memory_op op;
 		u64 ip, caught_at;
 		u32 count, used;
-		u64 addresses[MAX_SHOTS];
+		u64 addresses[MAX_CAUGHT_RUNS];
 	} pools[NEXT_RUN_POOLS];
 	u64 window_start, spent_ns;
-	bool has_complained;
 };
 
 struct next_run_request {
@@ -28,8 +26,9 @@ struct next_run_request {
 	enum memory_op op;
 	u32 tid;
 	u64 thread_pointer;
-	u64 time, now; /* of the sample, and the present */
+	u64 time; /* of the sample */
 };
 
 /* Returns 0 if there is none to be had. */
-u64 next_runs_take(struct next_runs *runs, const struct next_run_request *request);
+u64 next_runs_take(struct next_runs *runs, struct host *host,
+		   const struct next_run_request *request);

@@ -1,0 +1,21 @@
+/* Turns the records of our BPF programs into raw samples and changes. */
+#pragma once
+
+#include "event/fields.h"
+#include "model/raw.h"
+
+struct converter {
+	const struct event_list *events;
+	struct raw_event *raw_events; /* one for each of `events` */
+	bool stacks_are_chains;
+	struct raw_sink *sink;
+	struct decoded_fields decoded; /* reused from one record to the next */
+};
+
+void converter_init(struct converter *converter, const struct event_list *events,
+		    enum stack_mode stack_mode, struct raw_sink *sink);
+void converter_deinit(struct converter *converter);
+
+/* `time` stands for the record's own, which can be a moment out of order. */
+void converter_add_record(struct converter *converter, const struct record *record, u64 time);
+void converter_add_loss(struct converter *converter, u32 event, u64 time, u64 count);

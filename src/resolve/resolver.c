@@ -1,0 +1,397 @@
+#include "resolve/resolver.h"
+
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <malloc.h>
+
+#include "memory/region.h"
+#include "memory/source.h"
+#include "proc/unmapped.h"
+#include "resolve/nextrun.h"
+#include "symbol/hints.h"
+#include "symbol/kernel.h"
+#include "unwind/skid.h"
+
+#define SWEEP_EVERY_NS NS_PER_SEC
+#define SWEEPS_PER_FORGETTING 30
+#define READ_WALL_CLOCK_EVERY_NS (10 * NS_PER_MS)
+/* A smaller change is noise in the reading, and following it could put samples out of order. */
+#define MIN_CLOCK_STEP_NS (100 * NS_PER_US)
+
+struct resolver {
+	struct raw_sink input;
+	struct resolver_options options;
+	struct host *host;
+	struct sink *sink;
+
+	struct tracker tracker;
+	struct code_index code;
+	struct kernel_names kernel;
+	struct regions regions;
+	struct next_runs next_runs;
+	struct hints hints;
+
+	s64 wall_offset;
+	u64 next_wall_reading, next_sweep, sweeps;
+	bool kernel_code_changed;
+	ARRAY(struct event_tally) tallies;
+	u64 stack_ends[STACK_BROKEN + 1];
+
+	/* Reused from one sample to the next. */
+	struct frames frames;
+	ARRAY(struct field) fields;
+	struct field extras[1];
+	char strings[MAX_SYSCALL_STRINGS][PATH_MAX];
+};
+
+struct event_tally *resolver_tally(struct resolver *resolver, u32 event)
+{
+	while (resolver->tallies.count <= event)
+		array_push(&resolver->tallies, (struct event_tally){});
+	return &resolver->tallies.items[event];
+}
+
+u64 resolver_wall_time(struct resolver *resolver, u64 time)
+{
+	if (time >= resolver->next_wall_reading) {
+		s64 offset = resolver->host->wall_offset(resolver->host);
+
+		if (!resolver->next_wall_reading ||
+		    (u64)llabs(offset - resolver->wall_offset) >= MIN_CLOCK_STEP_NS)
+			resolver->wall_offset = offset;
+		resolver->next_wall_reading = time + READ_WALL_CLOCK_EVERY_NS;
+	}
+	return time + resolver->wall_offset;
+}
+
+static struct frame name_leaf(struct resolver *resolver, struct code_reader *reader, u64 ip)
+{
+	if (is_kernel_address(ip))
+		return (struct frame){ ip, kernel_place(&resolver->kernel, ip, false) };
+
+	struct site *site = code_site(reader, ip, false);
+
+	/* Code that mremap moved is in no record. */
+	if (!site && ip) {
+		code_recheck_mappings(reader);
+		site = code_site(reader, ip, false);
+	}
+	site = site ?: &resolver->code.unmapped;
+	hints_observe(&resolver->hints, reader, site);
+	return (struct frame){ ip, &site->place, site->place.inlined_into != NULL };
+}
+
+/* A stack that was taken inside a raw tracepoint starts with the frames that ran our program. */
+static bool is_tracing_frame(const struct place *place)
+{
+	return !place->sym || after_prefix(place->sym, "bpf_") ||
+	       after_prefix(place->sym, "__bpf_trace_") ||
+	       after_prefix(place->sym, "__traceiter_") || after_prefix(place->sym, "perf_trace_");
+}
+
+static void add_kernel_frames(struct resolver *resolver, const struct raw_event *event,
+			      const struct raw_stack *stack)
+{
+	bool in_tracing = event->starts_in_tracing;
+
+	for (u32 i = 0, first = true; i < stack->kernel_depth; i++) {
+		/* A precise event's chain has markers between its halves. */
+		if (stack->kernel[i] >= (u64)PERF_CONTEXT_MAX ||
+		    !is_kernel_address(stack->kernel[i]))
+			continue;
+
+		struct place *place = kernel_place(&resolver->kernel, stack->kernel[i], !first);
+
+		first = false;
+		in_tracing = in_tracing && is_tracing_frame(place);
+		if (!in_tracing)
+			frames_add(&resolver->frames, stack->kernel[i], place);
+	}
+}
+
+static enum stack_end add_frames(struct resolver *resolver, struct code_reader *reader,
+				 const struct raw_sample *raw, const struct frame *leaf)
+{
+	const struct raw_stack *stack = raw->stack;
+
+	if (!stack) {
+		frames_add(&resolver->frames, leaf->ip, leaf->place);
+		return STACK_BROKEN;
+	}
+	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
+	if (!raw->event->may_skid || is_kernel_address(leaf->ip))
+		add_kernel_frames(resolver, raw->event, stack);
+
+	enum stack_end end = unwind_stack(reader, stack, &resolver->frames);
+
+	if (raw->event->may_skid && !skid_undo(reader, stack, leaf, &resolver->frames))
+		return STACK_BROKEN;
+	if (end == STACK_ROOT && stack->kernel_is_cut)
+		return STACK_TRUNCATED;
+	return end;
+}
+
+static void add_stack(struct resolver *resolver, struct code_reader *reader,
+		      const struct raw_sample *raw, struct sample *sample)
+{
+	resolver->frames.all.count = resolver->frames.real_count = 0;
+	sample->stack_end = add_frames(resolver, reader, raw, &sample->leaf);
+	sample->stack = resolver->frames.all.items;
+	sample->depth = resolver->frames.all.count;
+	resolver->stack_ends[sample->stack_end]++;
+}
+
+/* Returns false if the time did not go to an access of the event's kind. */
+static bool blame_access(struct resolver *resolver, struct code_reader *reader,
+			 const struct raw_sample *raw, struct sample *sample)
+{
+	const struct sample_payload *payload = raw->access;
+	enum memory_op op = raw->event->memory_op;
+	struct timer_access access;
+	enum timer_verdict verdict = timer_blame(reader, raw->ip, payload, op, &access);
+
+	resolver_tally(resolver, raw->event->label.index)->verdicts[verdict]++;
+	if (verdict != TIMER_ACCESS)
+		return false;
+	sample->memory = (struct memory_access){ .source = MEMORY_SOURCE_TIMER, .op = op };
+	sample->leaf.ip = access.ip;
+	sample->datum.address = access.address;
+	sample->next_datum.address = access.next_address;
+	if (!access.address && !access.next_address) {
+		const struct next_run_request request = { .access = &access,
+							  .op = op,
+							  .tid = raw->tid,
+							  .thread_pointer = payload->thread_pointer,
+							  .time = raw->time };
+
+		sample->next_datum.address =
+			next_runs_take(&resolver->next_runs, resolver->host, &request);
+	}
+	return true;
+}
+
+static bool add_access(struct resolver *resolver, struct code_reader *reader,
+		       const struct raw_sample *raw, struct sample *sample)
+{
+	const struct raw_event *event = raw->event;
+	const struct sample_payload *payload = raw->access;
+	struct event_tally *tally = resolver_tally(resolver, event->label.index);
+
+	sample->datum.address = payload->address;
+	if (event->memory_source == MEMORY_SOURCE_TIMER) {
+		if (!blame_access(resolver, reader, raw, sample))
+			return false;
+	} else if (event->memory_source) {
+		sample->memory = source_decode(event->memory_source, payload);
+		sample->memory.op = sample->memory.op ?: event->memory_op;
+	}
+	sample->has_datum = true;
+	sample->datum =
+		regions_describe(&resolver->regions, reader, sample->datum.address, payload, 0);
+	if (sample->next_datum.address)
+		sample->next_datum = regions_describe(&resolver->regions, reader,
+						      sample->next_datum.address, payload, 1);
+	tally->with_address += sample->datum.address != 0;
+	tally->with_next_address += sample->next_datum.address != 0;
+	return true;
+}
+
+/* A string that could not be copied is often a constant in a page that was never touched. */
+static const struct field *recover_strings(struct resolver *resolver, struct code_reader *reader,
+					   const struct raw_sample *raw)
+{
+	size_t recovered = 0;
+
+	resolver->fields.count = 0;
+	for (u32 i = 0, unread = raw->unread_strings; i < raw->field_count; i++, unread >>= 1) {
+		struct field field = raw->fields[i];
+
+		if (unread & 1 && recovered < MAX_SYSCALL_STRINGS &&
+		    code_read_constant(reader, field.number, resolver->strings[recovered],
+				       PATH_MAX))
+			field = field_of_text(field.name, resolver->strings[recovered++]);
+		array_push(&resolver->fields, field);
+	}
+	return resolver->fields.items;
+}
+
+static void add_extras(struct resolver *resolver, const struct raw_sample *raw,
+		       struct sample *sample)
+{
+	struct host *host = resolver->host;
+
+	sample->extras = resolver->extras;
+	if (resolver->options.cgroups)
+		resolver->extras[sample->extra_count++] =
+			field_of_text("cgroup", host->cgroup_name(host, raw->cgroup_id, raw->tid));
+}
+
+/* Brings what is known of the sample's process up to the sample's time. */
+static struct code_reader reader_for(struct resolver *resolver, const struct raw_sample *raw)
+{
+	struct tracker *tracker = &resolver->tracker;
+
+	if (resolver->kernel_code_changed)
+		kernel_names_forget_loadable(&resolver->kernel);
+	resolver->kernel_code_changed = false;
+	tracker_advance(tracker, raw->time);
+	if (raw->code_pages && !tracker->keeps_data)
+		unmapped_check(tracker, tracker_process(tracker, raw->pid), raw->code_pages);
+	return (struct code_reader){ .index = &resolver->code,
+				     .process = tracker_process(tracker, raw->pid),
+				     .tid = raw->tid };
+}
+
+static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
+{
+	struct resolver *resolver = (struct resolver *)input;
+	struct code_reader reader = reader_for(resolver, raw);
+	struct sample sample = {
+		.time = resolver_wall_time(resolver, raw->time),
+		.event = &raw->event->label,
+		.period = raw->period,
+		.pid = raw->pid,
+		.tid = raw->tid,
+		.cpu = raw->cpu,
+		.comm = raw->comm,
+		.leaf.ip = raw->ip,
+		.has_fields = raw->has_fields,
+		.field_count = raw->field_count,
+		.fields = raw->fields,
+	};
+
+	if (raw->event->has_address && !add_access(resolver, &reader, raw, &sample))
+		return;
+	sample.leaf = name_leaf(resolver, &reader, sample.leaf.ip);
+	if (resolver->options.stack_mode)
+		add_stack(resolver, &reader, raw, &sample);
+	if (raw->unread_strings)
+		sample.fields = recover_strings(resolver, &reader, raw);
+	add_extras(resolver, raw, &sample);
+	resolver_tally(resolver, raw->event->label.index)->samples++;
+	resolver->sink->sample(resolver->sink, &sample);
+}
+
+static void pass_loss(struct raw_sink *input, const struct raw_event *event, u64 time, u64 count)
+{
+	struct resolver *resolver = (struct resolver *)input;
+	const struct loss loss = { .time = resolver_wall_time(resolver, time),
+				   .event = &event->label,
+				   .count = count };
+
+	resolver_tally(resolver, event->label.index)->lost += count;
+	resolver->sink->loss(resolver->sink, &loss);
+}
+
+static void take_change(struct raw_sink *input, const struct change *change)
+{
+	struct resolver *resolver = (struct resolver *)input;
+
+	if (change->kind == CHANGE_KERNEL_CODE) {
+		/* This can be called in the middle of a sample, whose kernel frames must stay. */
+		resolver->kernel_code_changed = true;
+	} else if (change->kind == CHANGE_REMAP) {
+		tracker_advance(&resolver->tracker, change->time);
+		tracker_remap(&resolver->tracker, change->pid, change->mapping.start,
+			      change->mapping.end, change->new_start, change->new_end);
+	} else {
+		tracker_announce(&resolver->tracker, change);
+	}
+}
+
+struct resolver *resolver_create(const struct resolver_options *options, struct host *host,
+				 struct sink *sink)
+{
+	struct resolver *resolver = xcalloc(1, sizeof(*resolver));
+
+	resolver->input = (struct raw_sink){ .sample = resolve_sample,
+					     .loss = pass_loss,
+					     .change = take_change };
+	resolver->options = *options;
+	resolver->host = host;
+	resolver->sink = sink;
+	resolver->tracker = (struct tracker){ .host = host,
+					      .follows_forks = options->follows_forks,
+					      .keeps_data = options->keeps_data,
+					      .needs_64_bits = options->traces_syscalls };
+	tracker_init(&resolver->tracker, options->max_open_files);
+	resolver->code = (struct code_index){
+		.host = host,
+		.tracker = &resolver->tracker,
+		.options = { .unwinding = options->stack_mode == STACKS_COPY,
+			     .lines = options->lines },
+	};
+	resolver->kernel.host = host;
+	resolver->frames.limit = options->max_frames;
+	return resolver;
+}
+
+void resolver_destroy(struct resolver *resolver)
+{
+	if (!resolver)
+		return;
+	tracker_deinit(&resolver->tracker);
+	code_index_deinit(&resolver->code);
+	kernel_names_deinit(&resolver->kernel);
+	regions_deinit(&resolver->regions);
+	hints_deinit(&resolver->hints);
+	free(resolver->fields.items);
+	free(resolver->frames.all.items);
+	free(resolver->tallies.items);
+	free(resolver);
+}
+
+struct raw_sink *resolver_input(struct resolver *resolver)
+{
+	return &resolver->input;
+}
+
+/* Lets go of what the target no longer uses, so that memory does not grow with the run's length. */
+static void sweep(struct resolver *resolver, u64 now)
+{
+	resolver->next_sweep = now + SWEEP_EVERY_NS;
+	tracker_sweep(&resolver->tracker, now);
+	if (++resolver->sweeps % SWEEPS_PER_FORGETTING)
+		return;
+	code_index_forget_idle(&resolver->code);
+	kernel_names_forget_idle(&resolver->kernel);
+	malloc_trim(0);
+}
+
+void resolver_reach(struct resolver *resolver, u64 time)
+{
+	u64 now = resolver->host->now(resolver->host);
+
+	now = MAX(now, time);
+	tracker_advance(&resolver->tracker, time);
+	if (now >= resolver->next_sweep)
+		sweep(resolver, now);
+}
+
+void resolver_add_process(struct resolver *resolver, u32 pid)
+{
+	struct host *host = resolver->host;
+
+	host->read_changes(host);
+	tracker_advance(&resolver->tracker, host->now(host));
+	tracker_process(&resolver->tracker, pid);
+}
+
+struct resolver_totals resolver_totals(const struct resolver *resolver)
+{
+	struct resolver_totals totals = {
+		.has_stacks = resolver->options.stack_mode != STACKS_OFF,
+		.mapping_gaps = resolver->tracker.gaps,
+		.unreadable_processes = resolver->tracker.unreadable_processes,
+		.unreadable_files = resolver->code.unreadable_files,
+		.first_unreadable_file = resolver->code.first_unreadable,
+	};
+
+	memcpy(totals.stack_ends, resolver->stack_ends, sizeof(totals.stack_ends));
+	return totals;
+}
+
+void resolver_print_hints(const struct resolver *resolver)
+{
+	hints_print(&resolver->hints);
+}
