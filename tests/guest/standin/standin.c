@@ -272,7 +272,8 @@ static void deliver(struct perf_event *event, struct pt_regs *interrupted)
 static void standin_read(struct perf_event *event)
 {
 	struct hw_perf_event *counter = &event->hw;
-	s64 now = ktime_get_mono_fast_ns(), passed = now - local64_xchg(&counter->prev_count, now);
+	s64 now = (s64)ktime_get_mono_fast_ns(),
+	    passed = now - local64_xchg(&counter->prev_count, now);
 
 	if (counter->state & PERF_HES_STOPPED)
 		return;
@@ -295,13 +296,13 @@ static enum hrtimer_restart on_tick(struct hrtimer *timer)
 	return HRTIMER_RESTART;
 }
 
-static void standin_start(struct perf_event *event, int flags)
+static void standin_start(struct perf_event *event, int flags __always_unused)
 {
 	local64_set(&event->hw.prev_count, ktime_get_mono_fast_ns());
 	event->hw.state = 0;
 }
 
-static void standin_stop(struct perf_event *event, int flags)
+static void standin_stop(struct perf_event *event, int flags __always_unused)
 {
 	standin_read(event);
 	event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
@@ -354,12 +355,14 @@ static int standin_event_init(struct perf_event *event)
 	(&(const struct attribute_group){ .name = title, \
 					  .attrs = (struct attribute *[]){ __VA_ARGS__, NULL } })
 
-static ssize_t show_cpus(struct device *device, struct device_attribute *file, char *page)
+static ssize_t show_cpus(struct device *device, struct device_attribute *file __always_unused,
+			 char *page)
 {
 	return cpumap_print_to_pagebuf(true, page, standin_of(dev_get_drvdata(device))->cpus);
 }
 
-static ssize_t show_max_precise(struct device *device, struct device_attribute *file, char *page)
+static ssize_t show_max_precise(struct device *device,
+				struct device_attribute *file __always_unused, char *page)
 {
 	return sysfs_emit(page, "%d\n", standin_of(dev_get_drvdata(device))->max_precise);
 }
