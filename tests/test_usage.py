@@ -78,7 +78,7 @@ def test_bad_usage(arguments, expected):
         ("--mem-source timer", "only to mem_loads"),
         ("--ldlat 30", "only to mem_loads"),
         ("-e mem_loads --mem-source timer --ldlat 30", "knows no latency"),
-        ("--by sym,region", "--by region needs data addresses"),
+        ("--by sym,region", "needs data addresses"),
         ("-e faults/name=lost/", "marks a loss"),
         ("stat -e faults/period=5/", "counts every event"),
     ],

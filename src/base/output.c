@@ -211,9 +211,16 @@ void output_discard(struct output *output)
 	output->buffer = (struct buffer){};
 }
 
+void output_abandon(struct output *output)
+{
+	output_discard(output);
+	output->has_begun = true;
+	output->error = ECANCELED;
+}
+
 int output_close(struct output *output)
 {
-	if (begin(output))
+	if (output->error == ECANCELED || begin(output))
 		return -1;
 	write_buffer(output, true);
 	writeback_stop(&output->writeback);

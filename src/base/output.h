@@ -47,5 +47,8 @@ bool output_has_ended(struct output *output);
 /* Flushes and closes. Reports a failed write, unless the reader merely left. */
 int output_close(struct output *output);
 
+/* After a failed output_open() or output_start(): has every later write fail, in silence. */
+void output_abandon(struct output *output);
+
 /* Closes without writing more. It may follow output_close(), or a failed output_open(). */
 void output_discard(struct output *output);

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
-struct unit {
+struct suffix_scale {
 	const char *suffix;
 	double scale;
 };
@@ -35,13 +35,17 @@ bool parse_factor(const char *text, double *factor)
 	return rest && !*rest && *factor > 0 && *factor < 0x1p62;
 }
 
-static bool parse_scaled(const char *text, const struct unit *units, u64 *value)
+static bool parse_scaled(const char *text, const struct suffix_scale *units, u64 *value)
 {
-	double number;
-	const char *end = parse_decimal(text, &number);
+	double rounded;
+	const char *end = parse_decimal(text, &rounded);
 
 	if (!end)
 		return false;
+
+	/* A double would be off by a fraction of a microsecond in Unix time. */
+	long double number = strtold(text, NULL);
+
 	for (; units->suffix; units++) {
 		if (strcasecmp(end, units->suffix) == 0 && number * units->scale < 0x1p62) {
 			*value = (u64)(number * units->scale + 0.5);
@@ -53,20 +57,18 @@ static bool parse_scaled(const char *text, const struct unit *units, u64 *value)
 
 bool parse_duration(const char *text, u64 *ns)
 {
-	static const struct unit units[] = { { "", 1e9 },
-					     { "us", 1e3 },
-					     { "ms", 1e6 },
-					     { "s", 1e9 },
-					     { "m", 60e9 },
-					     { "h", 3600e9 },
-					     {} };
+	static const struct suffix_scale units[] = {
+		{ "", 1e9 },	 { "ns", 1 },	   { "us", 1e3 },
+		{ "ms", 1e6 },	 { "s", 1e9 },	   { "m", 60e9 },
+		{ "h", 3600e9 }, { "d", 86400e9 }, {}
+	};
 
 	return parse_scaled(text, units, ns);
 }
 
 bool parse_size(const char *text, u64 *bytes)
 {
-	static const struct unit units[] = {
+	static const struct suffix_scale units[] = {
 		{ "", 1 }, { "K", 0x1p10 }, { "M", 0x1p20 }, { "G", 0x1p30 }, {}
 	};
 

@@ -1,6 +1,7 @@
 #include "cli/applicable.h"
 
 #include "base/log.h"
+#include "cli/missing.h"
 
 #define MAX_CLOCK_HZ 100000
 
@@ -40,11 +41,6 @@ static bool takes_latency(const struct event *event, const struct event_options 
 	       !strstr(event->name, "ldlat=");
 }
 
-static bool has_address(const struct event *event, const struct event_options *options UNUSED)
-{
-	return event->has_address;
-}
-
 static const struct need {
 	const char *option;
 	event_test *is_met_by;
@@ -81,20 +77,67 @@ static int check_event(const struct event *event, bool counting)
 	return 0;
 }
 
+static bool can_have(const struct event *event, enum key_need need)
+{
+	switch (need) {
+	case NEEDS_ADDRESS:
+		return event->has_address;
+	case NEEDS_MEMORY_EVENT:
+		return event->memory_source;
+	case NEEDS_MEMORY_HARDWARE:
+		return event->memory_source && event->memory_source != MEMORY_SOURCE_TIMER;
+	case NEEDS_MEMORY_TIMER:
+		return event->memory_source == MEMORY_SOURCE_TIMER;
+	default:
+		return true;
+	}
+}
+
+static bool any_can_have(const struct event_list *list, const struct pool *fields,
+			 const struct selector *selector)
+{
+	const char *field = selector_field(selector);
+
+	if (selector->key->need == NEEDS_FIELD)
+		return pool_find(fields, field, strlen(field));
+	array_for_each(event, &list->events) {
+		if (can_have(event, selector->key->need))
+			return true;
+	}
+	return false;
+}
+
+static int check_keys(const struct event_list *list, const struct options *options)
+{
+	struct key_uses uses = filter_key_uses(&options->filter);
+	struct pool fields = {};
+	int result = 0;
+
+	for (size_t i = 0; uses.all.count && i < list->events.count; i++) {
+		array_for_each(field, &list->events.items[i].fields)
+			pool_add_text(&fields, field->name);
+		if (is_off_cpu(&list->events.items[i], NULL))
+			pool_add_text(&fields, "state");
+	}
+	array_for_each(use, &uses.all) {
+		if (!result && !any_can_have(list, &fields, use->selector)) {
+			report_missing_key(use, "of these events", &fields);
+			result = -1;
+		}
+	}
+	free(uses.all.items);
+	pool_clear(&fields);
+	return result;
+}
+
 static int check(const struct event_list *list, const struct options *options)
 {
-	const struct grouping *by = &options->writer.by;
-
 	for (const struct need *need = needs; need < needs + ARRAY_SIZE(needs); need++) {
 		if (options_has(options, need->option) && !any_event(list, need->is_met_by))
 			return log_error("%s", need->refusal);
 	}
-	for (size_t i = 0; i < by->count; i++) {
-		if (by->keys[i] >= KEY_REGION && !any_event(list, has_address))
-			return log_error(
-				"--by %s needs data addresses, and none of these events has one: use -e mem_loads or -e page-faults",
-				key_names[by->keys[i]]);
-	}
+	if (!list->options.counting && check_keys(list, options))
+		return -1;
 	array_for_each(event, &list->events) {
 		if (check_event(event, list->options.counting))
 			return -1;

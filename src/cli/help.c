@@ -1,12 +1,17 @@
 #include "cli/help.h"
 
+#define COLUMNS 80
+#define FORMATS_GO_HERE "\1"
+#define KEYS_GO_HERE "\2"
+
 #define TARGET_HELP \
 	"Target:  -p PID[,PID] [--children]   -t TID[,TID]   --cgroup PATH   -a   -- CMD\n"
-#define FORMAT_HELP                                                                     \
-	"  -o FILE           the extension picks the format; .gz compresses\n"          \
-	"  --format F        json, text, perf, table, folded, svg, html or pprof\n"     \
-	"  --by KEY[,KEY]    table rows or flame graph roots: process, thread, comm,\n" \
-	"                    cgroup, sym, dso, line, region, page, cacheline, data, node\n"
+#define OUTPUT_HELP                                                                     \
+	"  -o FILE           the extension picks the format; .gz or .zst; repeatable\n" \
+	"  --format F        " FORMATS_GO_HERE "\n"
+#define CHOICE_HELP                                                                        \
+	"  --by KEY[,KEY]    group by keys or fields; 'tgprof report --help' lists them\n" \
+	"  --where 'period>1ms && comm~db*', --focus FUNC, --ignore FUNC     filters\n"
 
 static const char record_help[] =
 	"Examples:\n"
@@ -18,13 +23,12 @@ static const char record_help[] =
 	"  -e EVENT[,EVENT]  what to sample (default cpu-clock); see 'tgprof list'\n"
 	"  -F HZ, -c N       samples a second, or one for every N events\n"
 	"  -g, --lines       call stacks; source lines and inlined functions\n"
-	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" FORMAT_HELP
+	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" OUTPUT_HELP CHOICE_HELP
 	"  --summary FILE    the closing summary as JSON\n"
 	"\n"
 	"Commands, each with its own --help:\n"
 	"  stat  count events    top     live table       report  read saved samples\n"
 	"  list  show events     doctor  check this machine\n"
-	"\n"
 	"'man tgprof' has the rest: --unwind, --min-block, --mem-source, --buffer...\n";
 
 static const char stat_help[] =
@@ -41,22 +45,26 @@ static const char top_help[] =
 	"Examples:\n"
 	"  tgprof top -p 812                  the hottest functions and threads\n"
 	"  tgprof top -a -e page-faults       who is faulting\n"
-	"\n" TARGET_HELP "  -e EVENT[,EVENT], -F HZ, -c N, -d TIME     as for 'tgprof'\n"
-	"\n"
+	"\n" TARGET_HELP
+	"  -e EVENT[,EVENT], -F HZ, -c N, -d TIME     as for 'tgprof'\n" CHOICE_HELP "\n"
 	"Keys:  f functions   t threads   d files   n thread names   e next event\n"
-	"       arrows and Enter pick a thread   Esc all threads   q quit\n";
+	"       b --by   arrows and Enter pick a thread   Esc all threads   q quit\n";
 
 static const char report_help[] =
 	"Examples:\n"
 	"  tgprof report run.json.gz -o run.html        a page to explore\n"
 	"  tgprof report run.json --tid 840 -o one.svg  one thread's flame graph\n"
 	"  tgprof report new.json --diff old.json       what has changed\n"
-	"  jq 'select(.cpu == 0)' run.json | tgprof report --format table\n"
-	"\n" FORMAT_HELP "  --pid P[,P], --tid T[,T]      only these processes or threads\n"
-	"  --comm NAME, --event NAME     only these names, which may have wildcards\n"
-	"  --from TIME, --to TIME        from the first sample, or in Unix seconds\n"
+	"  tgprof report run.json --where 'cpu==0' --by comm,sym\n"
+	"\n" OUTPUT_HELP "  --by KEY[,KEY]    table rows, flame graph roots or pprof labels\n"
+	"  --where EXPR      KEY OP VALUE with == != < <= > >= ~, and && || ( )\n"
+	"  --focus GLOB, --ignore GLOB   keep, or drop, samples with such a frame\n"
+	"  --pid, --tid, --comm, --event LIST    only these; names take wildcards\n"
+	"  --from TIME, --to TIME        90s, -5m, 15:29:05, ISO 8601 or Unix seconds\n"
 	"  --diff BASE       compare with another recording, as table, svg or folded\n"
-	"  --scale total|N   scale the base to the same total, or by a factor\n";
+	"  --scale total|N   scale the base to the same total, or by a factor\n"
+	"\n"
+	"Keys, beside any field's name:\n" KEYS_GO_HERE;
 
 static const char list_help[] =
 	"Examples:\n"
@@ -68,7 +76,7 @@ static const char doctor_help[] =
 	"Examples:\n"
 	"  tgprof doctor        what works here for this user, and how to mend the rest\n";
 
-const char *help_text(enum subcommand command)
+static const char *help_text(enum subcommand command)
 {
 	switch (command) {
 	case COMMAND_STAT:
@@ -84,4 +92,40 @@ const char *help_text(enum subcommand command)
 	default:
 		return record_help;
 	}
+}
+
+static void add_keys(struct buffer *out)
+{
+	struct buffer keys = {};
+	size_t column = 0;
+
+	selector_list_keys(&keys);
+	for (char *rest = buffer_text(&keys); rest;) {
+		const char *word = strsep(&rest, " ");
+
+		if (column + 1 + strlen(word) > COLUMNS) {
+			buffer_add_char(out, '\n');
+			column = 0;
+		}
+		buffer_printf(out, "%s%s", column ? " " : "  ", word);
+		column += strlen(word) + (column ? 1 : 2);
+	}
+	buffer_add_char(out, '\n');
+	free(keys.data);
+}
+
+void help_print(enum subcommand command, FILE *stream)
+{
+	struct buffer out = {};
+
+	for (const char *at = help_text(command); *at; at++) {
+		if (*at == *FORMATS_GO_HERE)
+			format_list_names(&out);
+		else if (*at == *KEYS_GO_HERE)
+			add_keys(&out);
+		else
+			buffer_add_char(&out, *at);
+	}
+	fputs(buffer_text(&out), stream);
+	free(out.data);
 }

@@ -1,6 +1,8 @@
 /* The text of --help. */
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/options.h"
 
-const char *help_text(enum subcommand command);
+void help_print(enum subcommand command, FILE *stream);

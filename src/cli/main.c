@@ -48,7 +48,7 @@ int main(int argc, char **argv)
 	if (!command)
 		return STATUS_BAD_USAGE;
 	if (argc == 1) {
-		fputs(help_text(COMMAND_RECORD), stderr);
+		help_print(COMMAND_RECORD, stderr);
 		return STATUS_BAD_USAGE;
 	}
 	fill_standard_streams();
@@ -58,9 +58,10 @@ int main(int argc, char **argv)
 
 	if (options_parse(&options, argc - is_named, argv + is_named))
 		status = STATUS_BAD_USAGE;
-	else if (options.help || options.version)
-		fputs(options.help ? help_text(command->id) : "tgprof " TGPROF_VERSION "\n",
-		      stdout);
+	else if (options.help)
+		help_print(command->id, stdout);
+	else if (options.version)
+		puts("tgprof " TGPROF_VERSION);
 	else
 		status = command->run(&options);
 	options_deinit(&options);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/suggest.h"
+#include "cli/outputs.h"
 
 #define DEFAULT_STACK_BYTES (256 * KIB)
 #define MAX_STACK_BYTES MIB
@@ -15,7 +16,8 @@
 
 #define SAMPLING (COMMAND_RECORD | COMMAND_TOP)
 #define LIVE (SAMPLING | COMMAND_STAT)
-#define WRITING (COMMAND_RECORD | COMMAND_REPORT)
+#define WRITING COMMANDS_THAT_WRITE
+#define CHOOSING (SAMPLING | COMMAND_REPORT)
 #define ANY (~0U)
 
 enum {
@@ -32,6 +34,9 @@ enum {
 	OPTION_FORMAT,
 	OPTION_SUMMARY,
 	OPTION_BY,
+	OPTION_WHERE,
+	OPTION_FOCUS,
+	OPTION_IGNORE,
 	OPTION_COMM,
 	OPTION_FROM,
 	OPTION_TO,
@@ -68,7 +73,10 @@ static const struct known_option {
 	{ "interval", 'I', true, COMMAND_STAT },
 	{ "output", 'o', true, WRITING | COMMAND_STAT },
 	{ "format", OPTION_FORMAT, true, WRITING | COMMAND_STAT },
-	{ "by", OPTION_BY, true, WRITING | COMMAND_STAT },
+	{ "by", OPTION_BY, true, CHOOSING | COMMAND_STAT },
+	{ "where", OPTION_WHERE, true, CHOOSING },
+	{ "focus", OPTION_FOCUS, true, CHOOSING },
+	{ "ignore", OPTION_IGNORE, true, CHOOSING },
 	{ "comm", OPTION_COMM, true, COMMAND_REPORT },
 	{ "from", OPTION_FROM, true, COMMAND_REPORT },
 	{ "to", OPTION_TO, true, COMMAND_REPORT },
@@ -109,9 +117,19 @@ static int take_duration(const struct argument *argument, u64 least, u64 *ns)
 	if (!parse_duration(argument->text, ns))
 		return log_error("bad time '%s' for %s: write it as 10, 1.5s, 500ms or 2m",
 				 argument->text, argument->flag);
-	return *ns < least ? log_error("the time '%s' is too short for %s: give at least %g ms",
-				       argument->text, argument->flag, (double)least / NS_PER_MS) :
-			     0;
+	if (*ns < least)
+		return log_error("the time '%s' is too short for %s: give at least %g ms",
+				 argument->text, argument->flag, (double)least / NS_PER_MS);
+	return 0;
+}
+
+static int take_moment(const struct argument *argument, struct moment *moment)
+{
+	if (!moment_parse(argument->text, moment))
+		return log_error(
+			"bad time '%s' for %s: write it as 90s (from the first sample), -5m (before now), 15:29:05, 2027-01-02T15:29:05Z or Unix seconds",
+			argument->text, argument->flag);
+	return 0;
 }
 
 static int take_size(const struct argument *argument, u64 most, u64 *bytes)
@@ -148,9 +166,9 @@ static int take_ids(const struct argument *argument, struct ids *ids)
 				item, argument->flag);
 		array_push(&ids->all, id);
 	}
-	return ids->all.count > before ?
-		       0 :
-		       log_error("%s was given no id: is the process running?", argument->flag);
+	if (ids->all.count == before)
+		return log_error("%s was given no id: is the process running?", argument->flag);
+	return 0;
 }
 
 /* `choices` has a bar after each word. Returns the word's index. */
@@ -192,7 +210,12 @@ static void apply_text(struct options *options, int key, const char *text)
 	else if (key == OPTION_CGROUP)
 		array_push(&options->run.target.cgroups, text);
 	else if (key == 'o')
-		options->writer.path = streq(text, "-") ? NULL : text;
+		array_push(&options->outputs,
+			   (struct writer_options){ .path = streq(text, "-") ? NULL : text });
+	else if (key == OPTION_FOCUS)
+		array_push(&options->filter.focus.all, text);
+	else if (key == OPTION_IGNORE)
+		array_push(&options->filter.ignore.all, text);
 	else if (key == OPTION_SUMMARY)
 		options->summary_path = text;
 	else
@@ -230,15 +253,17 @@ static int apply_value(struct options *options, int key, const struct argument *
 	case OPTION_UNWIND:
 		return apply_choice(options, key, argument);
 	case OPTION_FORMAT:
-		return (options->writer.format = format_by_name(argument->text)) ? 0 : -1;
+		return (options->format = format_by_name(argument->text)) ? 0 : -1;
 	case OPTION_BY:
-		return grouping_parse(&options->writer.by, argument->text);
+		return grouping_parse(&options->by, argument->text);
+	case OPTION_WHERE:
+		return where_parse(&options->filter.where, argument->text);
 	case OPTION_SCALE:
-		return take_scale(argument, &options->writer.scale);
+		return take_scale(argument, &options->scale);
 	case OPTION_FROM:
-		return take_duration(argument, 0, &options->filter.from);
+		return take_moment(argument, &options->filter.range.from);
 	case OPTION_TO:
-		return take_duration(argument, NS_PER_US, &options->filter.to);
+		return take_moment(argument, &options->filter.range.to);
 	default:
 		apply_text(options, key, argument->text);
 		return 0;
@@ -314,8 +339,9 @@ static int read_options(struct options *options, int argc, char **argv)
 	}
 	for (int key, index = -1; (key = getopt_long(argc, argv, shorts, longs, &index)) != -1;
 	     index = -1) {
-		if (key == '?' || key == ':' ? reject(argv[optind - 1], key == ':') :
-					       apply(options, key, index >= 0))
+		if (key == '?' || key == ':')
+			return reject(argv[optind - 1], key == ':');
+		if (apply(options, key, index >= 0))
 			return -1;
 	}
 	options->operands = argv + optind;
@@ -347,69 +373,44 @@ static int check_target(struct options *options)
 	return 0;
 }
 
-static const struct format *default_format(const struct options *options)
-{
-	const char *path = options->writer.path;
-	const struct format *named = path ? format_for_path(path) : NULL;
-	bool wants_rows =
-		options->command & WRITING && (options->writer.by.count || options->diff_base);
-
-	if (wants_rows && (!named || named == &text_format))
-		return &table_format;
-	return named ?: !path && isatty(STDOUT_FILENO) ? &text_format : &json_format;
-}
-
-static int settle_format(struct options *options)
-{
-	struct writer_options *writer = &options->writer;
-	const struct format *format = writer->format = writer->format ?: default_format(options);
-
-	writer->is_diff = options->diff_base;
-	options->run.samples_go_to_stdout = !writer->path;
-	if (writer->path && !options_has(options, "format") && format_is_foreign(writer->path))
-		return log_error(
-			"the extension of '%s' names a format that tgprof does not write: use one such as .json, .json.gz or .html, or add --format",
-			writer->path);
-	if (options->summary_path && format_is_foreign(options->summary_path))
-		return log_error(
-			"the extension of '%s' names another format: --summary writes JSON",
-			options->summary_path);
-	if (!(options->command & WRITING))
-		return 0;
-	if (writer->is_diff && !format->can_diff)
-		return log_error("--diff cannot be written as %s: use table, svg or folded",
-				 format->name);
-	if (writer->by.count && !format->finish)
-		return log_error(
-			"--by does not apply to %s, which lists every sample: use table, folded, svg or html",
-			format->name);
-	if (format->is_compressed && !writer->path && isatty(STDOUT_FILENO))
-		return log_error("%s is binary, and this is a terminal: add -o FILE", format->name);
-	return 0;
-}
-
 static void settle_filter(struct options *options)
 {
 	const struct target_options *ids = &options->run.target;
 
-	options->filter.by = options->writer.by;
+	options->filter.by = &options->by;
 	options->filter.pids = ids->pids.all.items;
 	options->filter.pid_count = ids->pids.all.count;
 	options->filter.tids = ids->tids.all.items;
 	options->filter.tid_count = ids->tids.all.count;
 }
 
+static bool has_frame_filter(const struct options *options)
+{
+	return options->filter.focus.all.count || options->filter.ignore.all.count;
+}
+
+/* A key implies what records it. */
 static void settle_sampling(struct options *options)
 {
 	struct run_options *run = &options->run;
+	struct key_uses uses = filter_key_uses(&options->filter);
+	bool needs_stacks = has_frame_filter(options);
 
 	if (!run->events.count)
 		array_push(&run->events, "cpu-clock");
-	if (options->writer.format->needs_stacks)
+	array_for_each(output, &options->outputs)
+		needs_stacks |= output->format->needs_stacks;
+	array_for_each(use, &uses.all) {
+		enum key_need need = use->selector->key->need;
+
+		needs_stacks |= need == NEEDS_STACKS;
+		options->naming.lines |= need == NEEDS_LINES;
+		run->capture.program.record_cgroup |= need == NEEDS_CGROUP;
+	}
+	free(uses.all.items);
+	if (needs_stacks)
 		apply_flag(options, 'g');
-	options->naming.lines |= grouping_has(&options->writer.by, KEY_LINE, KEY_LINE);
-	run->capture.program.record_cgroup =
-		grouping_has(&options->writer.by, KEY_CGROUP, KEY_CGROUP);
+	run->where = options->filter.where;
 	run->capture.program.stack_mode = options->naming.stack_mode;
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 }
@@ -425,12 +426,12 @@ static int check_combinations(const struct options *options)
 		return log_error(
 			"--stack-size does not apply to --unwind fp, which copies no stack");
 	if (options_has(options, "buffer") && options->command == COMMAND_STAT &&
-	    !options->writer.by.count)
+	    !options->by.count)
 		return log_error("--buffer applies to 'tgprof stat' only with --by thread");
 	if (options_has(options, "scale") && !options->diff_base)
 		return log_error(
 			"--scale applies only to the base of a comparison: add --diff BASE");
-	if (filter_range_is_empty(&options->filter))
+	if (range_is_empty(&options->filter.range))
 		return log_error("--to must be later than --from");
 	return 0;
 }
@@ -457,7 +458,7 @@ int options_parse(struct options *options, int argc, char **argv)
 		return -1;
 	if (options->help || options->version)
 		return 0;
-	if (settle_format(options))
+	if (outputs_settle(options))
 		return -1;
 	settle_filter(options);
 	if (options->command & SAMPLING)
@@ -471,6 +472,10 @@ void options_deinit(struct options *options)
 	free(options->run.target.tids.all.items);
 	free(options->run.target.cgroups.items);
 	free(options->run.events.items);
+	free(options->outputs.items);
+	where_destroy(options->filter.where);
+	free(options->filter.focus.all.items);
+	free(options->filter.ignore.all.items);
 	free(options->filter.comms.all.items);
 	free(options->filter.events.all.items);
 }

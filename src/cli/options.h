@@ -15,6 +15,8 @@ enum subcommand {
 	COMMAND_DOCTOR = 1 << 5,
 };
 
+#define COMMANDS_THAT_WRITE (COMMAND_RECORD | COMMAND_REPORT)
+
 struct options {
 	enum subcommand command;
 	const char *command_name;
@@ -23,7 +25,10 @@ struct options {
 
 	struct run_options run;
 	struct resolver_options naming;
-	struct writer_options writer;
+	ARRAY(struct writer_options) outputs; /* at least one */
+	const struct format *format;	      /* of --format */
+	struct grouping by;
+	struct base_scale scale;
 	struct filter_options filter;
 	const char *summary_path, *diff_base;
 	u64 interval;

@@ -1,18 +1,19 @@
 /* tgprof record: streams samples. */
-#include <errno.h>
 #include <stdio.h>
 
 #include "base/claim.h"
 #include "base/log.h"
 #include "cli/applicable.h"
 #include "cli/commands.h"
+#include "format/writers.h"
 #include "session/summary.h"
 
 #define PROGRESS_EVERY_NS (90 * NS_PER_MS)
 
 struct recording {
 	struct sampler sampler;
-	struct writer writer;
+	struct filter filter;
+	struct writers writers;
 	struct output summary;
 	bool has_summary;
 };
@@ -24,10 +25,12 @@ static int open_summary(struct recording *recording, const char *path)
 			&(struct output_options){ .path = path, .appears_whole = true }))
 		return -1;
 	/* Both may be standard output, which no claim tells from itself. */
-	if (is_same_regular_file(recording->summary.file.fd, recording->writer.output.file.fd))
-		return log_error(
-			"will not write the summary to '%s': the samples go to that file; choose another path",
-			path);
+	array_for_each(writer, &recording->writers.all) {
+		if (is_same_regular_file(recording->summary.file.fd, writer->output.file.fd))
+			return log_error(
+				"will not write the summary to '%s': the samples go to that file; choose another path",
+				path);
+	}
 	return 0;
 }
 
@@ -38,30 +41,41 @@ static int open_recording(struct recording *recording, const struct options *opt
 
 	if (status)
 		return status;
-	if (writer_open(&recording->writer, &options->writer))
+	filter_init(&recording->filter, &options->filter, &recording->writers.sink);
+	if (writers_open(&recording->writers, options->outputs.items, options->outputs.count))
 		return STATUS_FAILED;
 	if (options->summary_path && open_summary(recording, options->summary_path))
 		return STATUS_FAILED;
 	if (sampler_open(&recording->sampler, &options->run, &options->naming,
-			 &recording->writer.sink))
+			 &recording->filter.sink))
 		return STATUS_FAILED;
 	status = run_start(&recording->sampler.run);
 	if (status)
 		return status;
-	return writer_start(&recording->writer) ? STATUS_FAILED : STATUS_OK;
+	return writers_start(&recording->writers) ? STATUS_FAILED : STATUS_OK;
 }
 
 /* What a reader that has left did not take was not wanted, so it is no loss. */
 static void count_unwritten(struct recording *recording)
 {
-	for (size_t i = 0; i < recording->writer.unwritten.count; i++) {
+	for (u32 i = 0; i < recording->sampler.run.events.events.count; i++) {
 		struct event_tally *tally = resolver_tally(recording->sampler.resolver, i);
+		struct unwritten unwritten = writers_unwritten(&recording->writers, i);
 
-		tally->samples -= recording->writer.unwritten.items[i];
-		tally->unwritten = recording->writer.output.error == EPIPE ?
-					   0 :
-					   recording->writer.unwritten.items[i];
+		tally->samples -= unwritten.failed + unwritten.unwanted;
+		tally->unwritten = unwritten.failed;
 	}
+}
+
+/* Its "samples" are those that were written. */
+static int write_summary(struct recording *recording)
+{
+	const struct filter *filter = &recording->filter;
+
+	for (u32 i = 0; i < filter->dropped.count; i++)
+		resolver_tally(recording->sampler.resolver, i)->samples -= filter->dropped.items[i];
+	summary_add_json(&recording->sampler, &recording->summary.buffer);
+	return output_close(&recording->summary);
 }
 
 /* One line, which is written over until `is_over` clears it. */
@@ -78,18 +92,20 @@ static void show_progress(const struct sampler *sampler, bool is_over)
 	fputs("\033[K\r", stderr);
 }
 
-static int record(struct recording *recording)
+static int record(struct recording *recording, const struct options *options)
 {
 	struct sampler *sampler = &recording->sampler;
-	bool shows_progress =
-		sampler->run.duration && recording->writer.output.path && isatty(STDERR_FILENO);
+	bool shows_progress = sampler->run.duration && !options->run.samples_go_to_stdout &&
+			      isatty(STDERR_FILENO);
 	u64 progress_due = 0;
 
-	capture_wake_on_hangup(&sampler->run.capture, recording->writer.output.file.fd);
+	if (recording->writers.all.count == 1)
+		capture_wake_on_hangup(&sampler->run.capture,
+				       recording->writers.all.items[0].output.file.fd);
 	while (sampler_step(sampler)) {
 		if (sampler_is_caught_up(sampler))
-			writer_flush(&recording->writer);
-		if (output_has_ended(&recording->writer.output))
+			writers_flush(&recording->writers);
+		if (writers_have_ended(&recording->writers))
 			break;
 		if (shows_progress && run_now(&sampler->run) >= progress_due) {
 			progress_due = run_now(&sampler->run) + PROGRESS_EVERY_NS;
@@ -102,28 +118,27 @@ static int record(struct recording *recording)
 	int status = sampler_finish(sampler);
 	const struct program *program = &sampler->run.capture.program;
 
-	writer_set_span(&recording->writer,
-			resolver_wall_time(sampler->resolver, program->control->started_at),
-			sampler->elapsed);
-	if (writer_finish(&recording->writer))
+	writers_set_span(&recording->writers,
+			 resolver_wall_time(sampler->resolver, program->control->started_at),
+			 sampler->elapsed);
+	if (writers_finish(&recording->writers))
 		status = STATUS_FAILED;
 	count_unwritten(recording);
 	summary_print(sampler);
-	if (recording->has_summary) {
-		summary_add_json(sampler, &recording->summary.buffer);
-		if (output_close(&recording->summary))
-			status = STATUS_FAILED;
-	}
+	filter_print_summary(&recording->filter);
+	if (recording->has_summary && write_summary(recording))
+		status = STATUS_FAILED;
 	return status;
 }
 
 int record_command(struct options *options)
 {
 	AUTO_FREE struct recording *recording = xcalloc(1, sizeof(*recording));
-	int status = open_recording(recording, options) ?: record(recording);
+	int status = open_recording(recording, options) ?: record(recording, options);
 
 	sampler_deinit(&recording->sampler);
-	writer_deinit(&recording->writer);
+	filter_deinit(&recording->filter);
+	writers_deinit(&recording->writers);
 	if (recording->has_summary)
 		output_discard(&recording->summary);
 	return status;

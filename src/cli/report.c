@@ -7,9 +7,11 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/missing.h"
+#include "format/writers.h"
 
 struct report {
-	struct writer writer;
+	struct writers writers;
 	struct catalog events;
 	struct filter filter;
 };
@@ -19,25 +21,39 @@ static bool is_standard_input(const char *path)
 	return streq(path, "-");
 }
 
-/* Before anything is written, so that a mistyped name costs no file. */
-static int check_input(const char *path, const char *output_path)
+static int stat_input(const char *path, struct stat *status)
 {
-	struct stat input, output;
+	return is_standard_input(path) ? fstat(STDIN_FILENO, status) : stat(path, status);
+}
+
+static bool is_output(const struct stat *input, const char *output_path)
+{
+	struct stat output;
+
+	if (output_path ? stat(output_path, &output) : fstat(STDOUT_FILENO, &output))
+		return false;
+	return S_ISREG(input->st_mode) && input->st_dev == output.st_dev &&
+	       input->st_ino == output.st_ino;
+}
+
+/* Before anything is written, so that a mistyped name costs no file. */
+static int check_input(const char *path, const struct options *options)
+{
+	struct stat input;
 
 	if (is_standard_input(path) && isatty(STDIN_FILENO))
 		return log_error(
 			"no samples to read: name a file that 'tgprof -o FILE.json' wrote, or pipe them in");
-	if (is_standard_input(path) ?
-		    fstat(STDIN_FILENO, &input) :
-		    stat(path, &input) || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS))
+	if (stat_input(path, &input) ||
+	    (!is_standard_input(path) && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS)))
 		return log_error("cannot read %s: %s", path, strerror(errno));
 	if (S_ISDIR(input.st_mode))
 		return log_error("cannot read %s: it is a directory", path);
-	if (S_ISREG(input.st_mode) &&
-	    !(output_path ? stat(output_path, &output) : fstat(STDOUT_FILENO, &output)) &&
-	    input.st_dev == output.st_dev && input.st_ino == output.st_ino)
-		return log_error("%s is both the input and the output: write to another file",
-				 path);
+	array_for_each(output, &options->outputs) {
+		if (is_output(&input, output->path))
+			return log_error(
+				"%s is both the input and the output: write to another file", path);
+	}
 	return 0;
 }
 
@@ -73,15 +89,21 @@ static void let_the_writer_finish(void)
 			  NULL);
 }
 
-static const char *how_to_record(enum key key)
+/* A key that nothing has is refused, unless it is in an expression that chose something. */
+static int check_keys(const struct filter *filter, const char *name)
 {
-	if (key == KEY_LINE)
-		return "record with --lines, where the programs have debug information";
-	if (key == KEY_CGROUP)
-		return "record with --cgroup or -a";
-	if (key >= KEY_REGION)
-		return "record an event that has data addresses, such as mem_loads or page-faults";
-	return "keep \"pid\" and \"tid\" when filtering them";
+	AUTO_FREE char *source = xasprintf("from %s", name);
+
+	array_for_each(use, &filter->missing.all) {
+		bool is_in_where = use->position;
+
+		if (is_in_where ? !filter->seen : !filter->passed)
+			continue;
+		report_missing_key(use, source, &filter->field_names);
+		if (!is_in_where || !filter->passed)
+			return -1;
+	}
+	return 0;
 }
 
 /* Returns an exit status. */
@@ -89,23 +111,19 @@ static int read_side(struct report *report, const struct options *options, enum 
 		     const char *const *paths)
 {
 	const char *name = side == SIDE_BASE ? "the base" : "the input";
-	const struct filter *filter = &report->filter;
+	struct filter *filter = &report->filter;
 
-	filter_init(&report->filter, &options->filter, &report->writer.sink);
-	writer_choose_side(&report->writer, side);
+	filter_deinit(filter);
+	filter_init(filter, &options->filter, &report->writers.sink);
+	writers_choose_side(&report->writers, side);
 	for (; *paths; paths++) {
 		if (is_standard_input(*paths))
 			let_the_writer_finish();
-		if (read_file(report, *paths, &report->filter.sink))
+		if (read_file(report, *paths, &filter->sink))
 			return STATUS_FAILED;
 	}
-	if (filter->passed && filter->missing.count) {
-		enum key key = filter->missing.keys[0];
-
-		log_note("--by %s does not apply, since no sample from %s has that key: %s",
-			 key_names[key], name, how_to_record(key));
+	if (check_keys(filter, name))
 		return STATUS_BAD_USAGE;
-	}
 	if (!filter->seen)
 		log_note("%s has no samples", name);
 	else if (!filter->passed)
@@ -119,20 +137,16 @@ static bool is_regular_file(const char *path)
 {
 	struct stat input;
 
-	return !(is_standard_input(path) ? fstat(STDIN_FILENO, &input) : stat(path, &input)) &&
-	       S_ISREG(input.st_mode);
+	return !stat_input(path, &input) && S_ISREG(input.st_mode);
 }
 
 /* Returns an exit status. */
-static int write_report(struct report *report, const struct options *options,
-			const char *const *paths)
+static int write_report(struct report *report, struct options *options, const char *const *paths)
 {
 	const char *const base[] = { options->diff_base, NULL };
-	struct writer_options writer = options->writer;
+	bool are_regular = true;
 
-	/* What comes through a pipe cannot be read again, so it is saved as it comes. */
-	writer.appears_whole = true;
-	if (*base && check_input(*base, writer.path))
+	if (*base && check_input(*base, options))
 		return STATUS_FAILED;
 	for (const char *const *path = paths; *path; path++) {
 		if (*base && is_standard_input(*base) && is_standard_input(*path)) {
@@ -140,18 +154,21 @@ static int write_report(struct report *report, const struct options *options,
 				"standard input cannot be both the base and the input: name a file");
 			return STATUS_BAD_USAGE;
 		}
-		if (check_input(*path, writer.path))
+		if (check_input(*path, options))
 			return STATUS_FAILED;
-		writer.appears_whole &= is_regular_file(*path);
+		are_regular &= is_regular_file(*path);
 	}
-	if (writer_open(&report->writer, &writer))
+	/* What comes through a pipe cannot be read again, so it is saved as it comes. */
+	array_for_each(output, &options->outputs)
+		output->appears_whole = are_regular;
+	if (writers_open(&report->writers, options->outputs.items, options->outputs.count))
 		return STATUS_FAILED;
 
 	int status = *base ? read_side(report, options, SIDE_BASE, base) : STATUS_OK;
 
 	if (!status)
 		status = read_side(report, options, SIDE_MAIN, paths);
-	if (!status && writer_finish(&report->writer))
+	if (!status && writers_finish(&report->writers))
 		status = STATUS_FAILED;
 	return status;
 }
@@ -166,7 +183,8 @@ int report_command(struct options *options)
 	AUTO_FREE struct report *report = xcalloc(1, sizeof(*report));
 	int status = write_report(report, options, *paths ? paths : standard_input);
 
-	writer_deinit(&report->writer);
+	filter_deinit(&report->filter);
+	writers_deinit(&report->writers);
 	catalog_deinit(&report->events);
 	return status;
 }

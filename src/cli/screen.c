@@ -17,10 +17,9 @@
 #define ESCAPE_KEY 27
 
 static const char *const view_names[][2] = {
-	[VIEW_FUNCTIONS] = { "FUNCTION", "FILE" },
-	[VIEW_THREADS] = { "THREAD", "BUSIEST IN" },
-	[VIEW_FILES] = { "FILE", "BUSIEST IN" },
-	[VIEW_NAMES] = { "THREAD NAME", "BUSIEST IN" },
+	[VIEW_FUNCTIONS] = { "FUNCTION", "FILE" }, [VIEW_THREADS] = { "THREAD", "BUSIEST IN" },
+	[VIEW_FILES] = { "FILE", "BUSIEST IN" },   [VIEW_NAMES] = { "THREAD NAME", "BUSIEST IN" },
+	[VIEW_KEYS] = { "", "BUSIEST IN" },
 };
 
 int screen_open(struct screen *screen)
@@ -98,13 +97,18 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 		buffer_printf(text, "%10.0f", rate);
 }
 
+static const char *rate_heading(const struct event_label *event)
+{
+	if (event->is_off_cpu)
+		return "THREADS";
+	return event->unit == UNIT_NS ? "CPUS" : "A SECOND";
+}
+
 static void draw_header(const struct screen *screen)
 {
 	const struct event_label *event = &screen->events[screen->event].label;
-	const char *unit = event->is_off_cpu	  ? "THREADS" :
-			   event->unit == UNIT_NS ? "CPUS" :
-						    "A SECOND";
-	struct buffer text = {};
+	const struct grouping *by = screen->recent->by;
+	struct buffer text = {}, heading = {};
 
 	buffer_printf(&text, "tgprof top: %s, %s", screen->target, event->name);
 	if (screen->tid)
@@ -113,12 +117,22 @@ static void draw_header(const struct screen *screen)
 		      screen->recent->lost);
 	put(0, 0, COLS, buffer_text(&text));
 	mvchgat(0, 0, -1, A_BOLD, 0, NULL);
-	put(1, 0, COLS,
-	    "f functions  t threads  d files  n names  Enter pick  Esc all  e event  q quit");
 	text.length = 0;
-	buffer_printf(&text, "%7s %10s", "SHARE", unit);
-	put_columns(2, buffer_text(&text), view_names[screen->view][0], view_names[screen->view][1],
+	buffer_printf(
+		&text,
+		"%sf functions  t threads  d files  n names  Enter pick  Esc all  e event  q quit",
+		by->count ? "b keys  " : "");
+	put(1, 0, COLS, buffer_text(&text));
+	text.length = 0;
+	buffer_printf(&text, "%7s %10s", "SHARE", rate_heading(event));
+	buffer_add_text(&heading, view_names[screen->view][0]);
+	for (size_t i = 0; screen->view == VIEW_KEYS && i < by->count; i++) {
+		text_add_heading(&heading, by->keys[i].name);
+		buffer_add_text(&heading, "  ");
+	}
+	put_columns(2, buffer_text(&text), buffer_text(&heading), view_names[screen->view][1],
 		    A_REVERSE);
+	free(heading.data);
 	free(text.data);
 }
 
@@ -168,11 +182,12 @@ static void pick_thread(struct screen *screen)
 static void handle_key(struct screen *screen, int key)
 {
 	static const char view_keys[] = {
-		[VIEW_FUNCTIONS] = 'f', [VIEW_THREADS] = 't', [VIEW_FILES] = 'd', [VIEW_NAMES] = 'n'
+		[VIEW_FUNCTIONS] = 'f', [VIEW_THREADS] = 't', [VIEW_FILES] = 'd',
+		[VIEW_NAMES] = 'n',	[VIEW_KEYS] = 'b',
 	};
 
 	for (enum recent_view view = 0; view < VIEW_COUNT; view++) {
-		if (key == view_keys[view])
+		if (key == view_keys[view] && (view != VIEW_KEYS || screen->recent->by->count))
 			show(screen, view);
 	}
 	if (key == KEY_DOWN || key == 'j')

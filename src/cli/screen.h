@@ -17,7 +17,7 @@ struct screen {
 	void *terminal;
 };
 
-/* Set the first four members in a zeroed struct. */
+/* Set `recent`, `target`, `events`, `event_count` and `view` in a zeroed struct. */
 int screen_open(struct screen *screen);
 
 /* Gives the terminal back as it was. */

@@ -26,7 +26,7 @@ static int open_statistics(struct statistics *statistics, const struct options *
 	if (status)
 		return status;
 
-	const struct output_options output = { .path = options->writer.path,
+	const struct output_options output = { .path = options->outputs.items[0].path,
 					       .appears_whole = !options->interval };
 
 	statistics->has_output = true;
@@ -62,19 +62,18 @@ static int count(struct statistics *statistics, u64 interval)
 int stat_command(struct options *options)
 {
 	AUTO_FREE struct statistics *statistics = xcalloc(1, sizeof(*statistics));
-	const struct grouping *by = &options->writer.by;
+	const struct grouping *by = &options->by;
+	const struct format *format = options->outputs.items[0].format;
 
-	if (options->writer.format != &json_format && options->writer.format != &text_format &&
-	    options->writer.format != &table_format) {
-		log_note("'tgprof stat' cannot write %s: use json or table",
-			 options->writer.format->name);
+	if (format != &json_format && format != &text_format && format != &table_format) {
+		log_note("'tgprof stat' cannot write %s: use json or table", format->name);
 		return STATUS_BAD_USAGE;
 	}
-	if (by->count > 1 || (by->count && by->keys[0] != KEY_THREAD)) {
+	if (by->count > 1 || (by->count && !grouping_has(by, "thread"))) {
 		log_note("'tgprof stat' can split counts only by thread: use --by thread");
 		return STATUS_BAD_USAGE;
 	}
-	statistics->as_table = options->writer.format != &json_format;
+	statistics->as_table = format != &json_format;
 	options->run.event.counting = true;
 	options->run.capture.program.count_by_thread = by->count;
 	if (!options->run.events.count)

@@ -30,19 +30,23 @@ static void watch(struct sampler *sampler, struct screen *screen)
 	}
 }
 
-static int run_top(struct sampler *sampler, struct recent *recent, const struct options *options)
+static int run_top(struct sampler *sampler, struct recent *recent, struct filter *filter,
+		   const struct options *options)
 {
 	int status = prepare_applicable_run(&sampler->run, options);
 
-	if (status || sampler_open(sampler, &options->run, &options->naming, &recent->sink))
+	if (status || sampler_open(sampler, &options->run, &options->naming, &filter->sink))
 		return status ?: STATUS_FAILED;
 	status = run_start(&sampler->run);
 	if (status)
 		return status;
 
 	AUTO_FREE char *target = target_describe(&sampler->run.target);
-	struct screen screen = { recent, target, sampler->converter.raw_events,
-				 sampler->run.events.events.count };
+	struct screen screen = { .recent = recent,
+				 .target = target,
+				 .events = sampler->converter.raw_events,
+				 .event_count = sampler->run.events.events.count,
+				 .view = options->by.count ? VIEW_KEYS : VIEW_FUNCTIONS };
 
 	if (screen_open(&screen))
 		return STATUS_FAILED;
@@ -50,6 +54,7 @@ static int run_top(struct sampler *sampler, struct recent *recent, const struct 
 	screen_close(&screen);
 	status = sampler_finish(sampler);
 	summary_print(sampler);
+	filter_print_summary(filter);
 	return status;
 }
 
@@ -63,12 +68,15 @@ int top_command(struct options *options)
 
 	AUTO_FREE struct sampler *sampler = xcalloc(1, sizeof(*sampler));
 	struct recent recent;
+	struct filter filter;
 
-	recent_init(&recent);
+	recent_init(&recent, &options->by);
+	filter_init(&filter, &options->filter, &recent.sink);
 
-	int status = run_top(sampler, &recent, options);
+	int status = run_top(sampler, &recent, &filter, options);
 
 	sampler_deinit(sampler);
+	filter_deinit(&filter);
 	recent_deinit(&recent);
 	return status;
 }

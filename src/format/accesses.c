@@ -1,5 +1,9 @@
 #include "format/accesses.h"
 
+#include "base/reach.h"
+
+#define IS_VARIED ((u32)1 << 31)
+
 /* Latencies keep their four leading bits, so each is within 13% of the truth. */
 #define STEPS 8
 #define MAX_LABELS_SHOWN 8
@@ -17,38 +21,85 @@ static u64 bucket_latency(u32 bucket)
 	return bucket < STEPS ? bucket : (u64)(STEPS + bucket % STEPS) << (bucket / STEPS - 1);
 }
 
-void accesses_add(struct accesses *accesses, u32 row, struct labels *labels,
-		  const struct sample *sample, struct access_columns columns)
+struct access access_of(struct labels *labels, const struct sample *sample, bool with_sharing)
 {
-	while (accesses->rows.count <= row)
-		array_push(&accesses->rows, (struct row_accesses){});
+	struct access access = {};
 
-	struct row_accesses *own = &accesses->rows.items[row];
-	struct tallies *tallies = &accesses->tallies;
-
-	if (columns.sharing && sample->datum.address) {
-		u32 data = label_of_key(labels, KEY_DATA, sample, NULL, &sample->datum);
-		struct tally_entry *thread =
-			tally_entry(tallies, &own->threads,
-				    label_of_key(labels, KEY_THREAD, sample, NULL, NULL));
-
-		thread->weight += sample->period;
-		thread->offsets |= (u64)1 << sample->datum.address % 64;
-		tally_entry(tallies, &own->data, data)->weight += sample->period;
+	if (with_sharing && sample->datum.address) {
+		access.data = label_of_variable(labels, &sample->datum) + 1;
+		access.thread = label_of_thread(labels, sample) + 1;
+		access.offset = sample->datum.address % CACHE_LINE_BYTES + 1;
 	}
-	if (sample->memory.level) {
-		u32 level = label_of_text(labels, LABEL_GROUP, sample->memory.level);
-
-		tally_entry(tallies, &own->levels, level)->weight += sample->period;
-	}
+	if (sample->memory.level)
+		access.level = label_of_text(labels, LABEL_GROUP, sample->memory.level) + 1;
 	if (sample->memory.latency)
-		tally_entry(tallies, &own->latencies, latency_bucket(sample->memory.latency))
-			->weight++;
+		access.latency = latency_bucket(sample->memory.latency) + 1;
+	return access;
+}
+
+static void tally_access(struct tallies *tallies, struct row_tallies *row,
+			 const struct access *access, struct row_sum sum)
+{
+	if (access->thread) {
+		struct tally_entry *thread =
+			tally_entry(tallies, &row->threads, access->thread - 1);
+
+		thread->weight += sum.weight;
+		thread->offsets |= (u64)1 << (access->offset - 1);
+		tally_entry(tallies, &row->data, access->data - 1)->weight += sum.weight;
+	}
+	if (access->level)
+		tally_entry(tallies, &row->levels, access->level - 1)->weight += sum.weight;
+	if (access->latency)
+		tally_entry(tallies, &row->latencies, access->latency - 1)->weight += sum.samples;
+}
+
+static u32 state_of(const struct accesses *accesses, u32 row)
+{
+	return row < accesses->rows.count ? accesses->rows.items[row] : 0;
+}
+
+/* The tallies of a row whose samples are all alike. */
+static struct row_tallies tally_alike(struct tallies *tallies, const struct accesses *accesses,
+				      u32 state, struct row_sum sum)
+{
+	struct row_tallies row = {};
+
+	if (state)
+		tally_access(tallies, &row, pool_get(&accesses->alike, state - 1), sum);
+	return row;
+}
+
+void accesses_add(struct accesses *accesses, u32 row, struct row_sum before,
+		  const struct access *access, u64 weight)
+{
+	u32 state = state_of(accesses, row);
+
+	if (!(state & IS_VARIED)) {
+		u32 alike = 0;
+
+		if (access->thread || access->level || access->latency)
+			alike = pool_add(&accesses->alike, access, sizeof(*access)) + 1;
+		if (alike == state)
+			return;
+		if (!before.samples) {
+			*array_reach(&accesses->rows, row) = alike;
+			return;
+		}
+		array_push(&accesses->varied,
+			   tally_alike(&accesses->tallies, accesses, state, before));
+		state = IS_VARIED | (accesses->varied.count - 1);
+		*array_reach(&accesses->rows, row) = state;
+	}
+	tally_access(&accesses->tallies, &accesses->varied.items[state & ~IS_VARIED], access,
+		     (struct row_sum){ .weight = weight, .samples = 1 });
 }
 
 void accesses_deinit(struct accesses *accesses)
 {
 	free(accesses->rows.items);
+	pool_clear(&accesses->alike);
+	free(accesses->varied.items);
 	tallies_deinit(&accesses->tallies);
 }
 
@@ -146,13 +197,18 @@ static void add_heaviest(struct grid *grid, struct tally_list list, const struct
 }
 
 void accesses_add_cells(struct grid *grid, const struct accesses *accesses, u32 row,
-			const struct labels *labels, struct access_columns columns)
+			struct row_sum sum, const struct labels *labels,
+			struct access_columns columns)
 {
-	const struct tallies *tallies = &accesses->tallies;
-	struct row_accesses own = {};
+	u32 state = state_of(accesses, row);
+	struct tallies made = {};
+	const struct tallies *tallies = state & IS_VARIED ? &accesses->tallies : &made;
+	struct row_tallies own;
 
-	if (row < accesses->rows.count)
-		own = accesses->rows.items[row];
+	if (state & IS_VARIED)
+		own = accesses->varied.items[state & ~IS_VARIED];
+	else
+		own = tally_alike(&made, accesses, state, sum);
 	if (columns.hardware) {
 		add_percentiles(grid, tally_list(tallies, own.latencies));
 		add_heaviest(grid, tally_list(tallies, own.levels), labels, WITH_SHARE);
@@ -161,4 +217,5 @@ void accesses_add_cells(struct grid *grid, const struct accesses *accesses, u32 
 		add_heaviest(grid, tally_list(tallies, own.data), labels, NAME_ONLY);
 		add_heaviest(grid, tally_list(tallies, own.threads), labels, WITH_OFFSETS);
 	}
+	tallies_deinit(&made);
 }

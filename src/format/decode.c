@@ -1,204 +1,285 @@
 #include "format/decode.h"
 
-#define MAX_CACHED_BYTES (32 * MIB)
+#include "base/reach.h"
+#include "format/saved_places.h"
+#include "model/keys.h"
+
 #define MAX_CACHED_FRAME_TEXT 4096
+#define MAX_STEP_BACK NS_PER_SEC
 
-/* In the order in which they are written. */
-enum sample_key {
-	TIME,
-	EVENT,
-	PID,
-	TID,
-	COMM,
-	CPU,
-	PERIOD,
-	IP,
-	SYM,
-	DSO,
-	OFF,
-	FUNC,
-	FILE_NAME,
-	LINE,
-	INLINED,
-	ADDR,
-	REGION,
-	DATA,
-	NODE,
-	NEXT_ADDR,
-	NEXT_REGION,
-	NEXT_DATA,
-	NEXT_NODE,
-	MEM,
-	FIELDS,
-	CGROUP,
-	STACK,
-	STACK_END,
-	OF,
-	LOST,
-	UNIT, /* after `event`, but seldom there */
-	OTHER_KEY,
+/* What to do with a member of an object. */
+enum action {
+	SKIP,
+	READ_KEY, /* of the table */
+	READ_BUILD_ID,
+	READ_PERIOD,
+	READ_EVENT,
+	READ_UNIT,
+	READ_MEMORY,
+	READ_STACK,
+	READ_LOST_EVENT,
+	READ_LOST_COUNT
 };
 
-#define KEY(name)                                       \
-	{                                               \
-		name, "\"" name "\":", sizeof(name) + 2 \
-	}
-
-static const struct {
-	const char *name, *quoted;
+/* A name that an object may have. */
+struct member {
+	const char *name;
+	enum action action;
+	const struct key *key;
+	char *quoted; /* "name": */
 	size_t quoted_length;
-} keys[] = {
-	KEY("time"),	    KEY("event"),     KEY("pid"),	KEY("tid"),  KEY("comm"),
-	KEY("cpu"),	    KEY("period"),    KEY("ip"),	KEY("sym"),  KEY("dso"),
-	KEY("off"),	    KEY("func"),      KEY("file"),	KEY("line"), KEY("inlined"),
-	KEY("addr"),	    KEY("region"),    KEY("data"),	KEY("node"), KEY("next_addr"),
-	KEY("next_region"), KEY("next_data"), KEY("next_node"), KEY("mem"),  KEY("fields"),
-	KEY("cgroup"),	    KEY("stack"),     KEY("stack_end"), KEY("of"),   KEY("lost"),
-	KEY("unit"),
+	struct member *next;		   /* what came after it last time, and so probably will */
+	ARRAY(struct field) fields, items; /* of its value, if that is an object */
 };
 
-/* An object as it is being read. */
-struct draft {
-	struct sample sample;
+/* The names of one kind of object. */
+struct members {
+	ARRAY(struct member) all;
+	struct member start, other;
+};
+
+struct decoder {
+	struct catalog *events;
+	struct members of_line, of_frame, of_memory;
+	struct saved_places places;
+	u64 last_time;
+	ARRAY(struct frame) stack;
+	ARRAY(struct field) extras;
+};
+
+/* A frame as it is being read. */
+struct frame_draft {
+	struct saved_frame saved;
 	struct place place;
+};
+
+/* A line as it is being read. */
+struct line_draft {
+	struct sample sample;
+	struct frame_draft leaf;
 	const char *event, *lost_event;
 	u64 lost;
 	enum unit unit;
-	struct field cgroup;
 	bool has_period, has_unit;
 };
 
-static enum sample_key next_key(struct scanner *scanner, enum sample_key expected)
+static void add_member(struct members *members, const char *name, enum action action,
+		       const struct key *key)
 {
-	if (expected < OTHER_KEY &&
-	    scan_expected_key(scanner, keys[expected].quoted, keys[expected].quoted_length))
-		return expected;
+	char *quoted = xasprintf("\"%s\":", name);
 
-	const char *name = scan_key(scanner);
-	enum sample_key key = 0;
-
-	while (key < OTHER_KEY && (name[0] != keys[key].name[0] || !streq(name, keys[key].name)))
-		key++;
-	return key;
+	array_push(&members->all, (struct member){ .name = name,
+						   .action = action,
+						   .key = key,
+						   .quoted = quoted,
+						   .quoted_length = strlen(quoted) });
 }
 
-static void add_optional(struct buffer *key, const char *text)
+static void add_key(struct decoder *decoder, const struct key *key)
 {
-	buffer_add_char(key, text ? 'y' : 'n');
-	buffer_add(key, text ?: "", strlen(text ?: "") + 1);
+	enum action action = READ_KEY;
+
+	if (streq(key->name, "build_id"))
+		action = READ_BUILD_ID;
+	else if (streq(key->name, "period"))
+		action = READ_PERIOD;
+	if (key->holder == IN_MEMORY || key->holder == IN_HARDWARE_MEMORY)
+		add_member(&decoder->of_memory, key_short_name(key), action, key);
+	else
+		add_member(&decoder->of_line, key->name, action, key);
+	if (key_is_of_frame(key))
+		add_member(&decoder->of_frame, key->name, action, key);
 }
 
-static const char *take_optional(const char **key)
+struct decoder *decoder_create(struct catalog *events)
 {
-	const char *text = **key == 'y' ? *key + 1 : NULL;
+	struct decoder *decoder = xcalloc(1, sizeof(*decoder));
 
-	*key += strlen(*key) + 1;
-	return text;
-}
-
-/*
- * The place's strings are those in its key. A kernel address is part of it, as labels tell by it.
- */
-static struct place *intern_place(struct decoder *decoder, const struct place *wanted, u64 ip)
-{
-	const u64 numbers[] = { wanted->off, wanted->func,
-				(u64)wanted->line << 2 | wanted->has_off << 1 |
-					is_kernel_address(ip) };
-	struct buffer *key = &decoder->key;
-
-	key->length = 0;
-	buffer_add(key, numbers, sizeof(numbers));
-	add_optional(key, wanted->sym);
-	add_optional(key, wanted->dso);
-	add_optional(key, wanted->file);
-
-	u32 id = pool_add(&decoder->place_keys, key->data, key->length);
-
-	if (id == decoder->places.count) {
-		struct place *place = xclone(wanted, sizeof(*wanted));
-		const char *strings =
-			(const char *)pool_get(&decoder->place_keys, id) + sizeof(numbers);
-
-		place->sym = take_optional(&strings);
-		place->dso = take_optional(&strings);
-		place->file = take_optional(&strings);
-		if (is_kernel_address(ip))
-			place->kind = PLACE_KERNEL;
-		else if (place->dso && streq(place->dso, "[jit]"))
-			place->kind = PLACE_JIT;
-		array_push(&decoder->places, place);
-		decoder->cached_bytes += 2 * key->length + 2 * sizeof(*place);
+	decoder->events = events;
+	for (const struct key *key = sample_keys; key->name; key++) {
+		if (key_is_saved(key))
+			add_key(decoder, key);
 	}
-	return decoder->places.items[id];
+	add_member(&decoder->of_line, "event", READ_EVENT, NULL);
+	add_member(&decoder->of_line, "unit", READ_UNIT, NULL);
+	add_member(&decoder->of_line, "mem", READ_MEMORY, NULL);
+	add_member(&decoder->of_line, "stack", READ_STACK, NULL);
+	add_member(&decoder->of_line, "of", READ_LOST_EVENT, NULL);
+	add_member(&decoder->of_line, "lost", READ_LOST_COUNT, NULL);
+	return decoder;
 }
 
-static void read_frame_key(struct scanner *scanner, enum sample_key key, struct frame *frame,
-			   struct place *place)
+static void members_deinit(struct members *members)
 {
-	switch (key) {
-	case IP:
-		frame->ip = scan_hex(scanner);
-		break;
-	case SYM:
-		place->sym = scan_string(scanner);
-		break;
-	case DSO:
-		place->dso = scan_string(scanner);
-		break;
-	case OFF:
-		place->has_off = scan_peek(scanner) == '"';
-		place->off = scan_hex(scanner);
-		break;
-	case FUNC:
-		place->func = scan_hex(scanner);
-		break;
-	case FILE_NAME:
-		place->file = scan_string(scanner);
-		break;
-	case LINE:
-		place->line = scan_unsigned(scanner);
-		break;
-	case INLINED:
-		frame->inlined = scan_bool(scanner);
-		break;
-	default:
+	array_for_each(member, &members->all) {
+		free(member->quoted);
+		free(member->fields.items);
+		free(member->items.items);
+	}
+	free(members->all.items);
+}
+
+void decoder_destroy(struct decoder *decoder)
+{
+	members_deinit(&decoder->of_line);
+	members_deinit(&decoder->of_frame);
+	members_deinit(&decoder->of_memory);
+	saved_places_deinit(&decoder->places);
+	free(decoder->stack.items);
+	free(decoder->extras.items);
+	free(decoder);
+}
+
+static struct member *find_member(struct members *members, const char *name)
+{
+	array_for_each(member, &members->all) {
+		if (name[0] == member->name[0] && streq(name, member->name))
+			return member;
+	}
+	return &members->other;
+}
+
+/* Takes the name and its colon. */
+static struct member *next_member(struct scanner *scanner, struct members *members,
+				  struct member *previous)
+{
+	struct member *likely = previous->next;
+
+	if (!likely || !likely->quoted ||
+	    !scan_expected_key(scanner, likely->quoted, likely->quoted_length))
+		previous->next = find_member(members, scan_key(scanner));
+	return previous->next;
+}
+
+/* A value of a kind that tgprof never writes becomes null. */
+static struct field read_scalar(struct scanner *scanner)
+{
+	char next = scan_peek(scanner);
+	struct field field = {};
+	bool is_negative;
+
+	if (next == '"')
+		return field_of_text(NULL, scan_string(scanner));
+	if (next != '-' && (next < '0' || next > '9')) {
 		scan_skip(scanner);
+	} else if (scan_integer(scanner, &field.number, &is_negative)) {
+		field.type = is_negative ? FIELD_SIGNED : FIELD_UNSIGNED;
+		field.number = is_negative ? -field.number : field.number;
 	}
+	return field;
+}
+
+static struct field read_array(struct scanner *scanner, struct member *member)
+{
+	struct field field = { .type = FIELD_ARRAY, .number = member->items.count };
+
+	for (bool first = true; scan_next(scanner, '[', &first); field.length++)
+		array_push(&member->items, read_scalar(scanner));
+	return field;
+}
+
+static struct field read_object(struct scanner *scanner, struct member *member)
+{
+	member->fields.count = member->items.count = 0;
+	for (bool first = true; scan_next(scanner, '{', &first);) {
+		const char *name = scan_key(scanner);
+		struct field field = scan_peek(scanner) == '[' ? read_array(scanner, member) :
+								 read_scalar(scanner);
+
+		field.name = name;
+		array_push(&member->fields, field);
+	}
+	fields_link_items(member->fields.items, member->fields.count, member->items.items);
+	return (struct field){ .type = FIELD_OBJECT,
+			       .length = member->fields.count,
+			       .items = member->fields.items };
+}
+
+static struct field read_value(struct scanner *scanner, struct member *member)
+{
+	if (scan_peek(scanner) == 'n' && scan_null(scanner))
+		return (struct field){};
+	switch (member->key->type) {
+	case VALUE_NUMBER:
+		return (struct field){ .type = FIELD_UNSIGNED, .number = scan_unsigned(scanner) };
+	case VALUE_ADDRESS:
+		return (struct field){ .type = FIELD_HEX, .number = scan_hex(scanner) };
+	case VALUE_TIME:
+		return (struct field){ .type = FIELD_UNSIGNED, .number = scan_seconds(scanner) };
+	case VALUE_BOOL:
+		return (struct field){ .type = FIELD_BOOL, .number = scan_bool(scanner) };
+	case VALUE_OBJECT:
+		return read_object(scanner, member);
+	default:
+		return field_of_text(NULL, scan_string(scanner));
+	}
+}
+
+static void read_key(struct scanner *scanner, struct member *member, void *holder)
+{
+	struct field value = read_value(scanner, member);
+
+	key_set(member->key, holder, &value);
+}
+
+static void read_frame_key(struct scanner *scanner, struct member *member,
+			   struct frame_draft *draft)
+{
+	draft->saved.states_build_id |= member->action == READ_BUILD_ID;
+	if (member->key->holder == IN_PLACE)
+		read_key(scanner, member, &draft->place);
+	else
+		read_key(scanner, member, &draft->saved.frame);
+}
+
+static struct saved_frame parse_frame(struct decoder *decoder, struct scanner *scanner)
+{
+	struct member *member = &decoder->of_frame.start;
+	struct frame_draft draft = {};
+
+	for (bool first = true; scan_next(scanner, '{', &first);) {
+		member = next_member(scanner, &decoder->of_frame, member);
+		if (member->key)
+			read_frame_key(scanner, member, &draft);
+		else
+			scan_skip(scanner);
+	}
+	saved_places_intern(&decoder->places, &draft.saved, draft.place);
+	return draft.saved;
 }
 
 static struct frame read_frame(struct decoder *decoder, struct scanner *scanner)
 {
 	scan_peek(scanner);
 
-	const char *start = scanner->at,
-		   *close = memchr(start, '}', MIN(scanner->end - start, MAX_CACHED_FRAME_TEXT));
-	const struct pool_item *known =
-		close ? pool_find(&decoder->frame_texts, start, close + 1 - start) : NULL;
-	enum sample_key key = IP - 1;
-	struct place place = {};
-	struct frame frame = {};
-	u64 line = scanner->line;
+	const char *start = scanner->at;
+	const char *close = memchr(start, '}', MIN(scanner->end - start, MAX_CACHED_FRAME_TEXT));
+	size_t length = close ? close + 1 - start : 0;
+	const struct frame *known = saved_places_recall(&decoder->places, start, length);
 
 	if (known) {
-		scanner->at = close + 1;
-		return decoder->frames_by_text.items[known->id];
+		scanner->at += length;
+		return *known;
 	}
-	for (bool first = true; scan_next(scanner, '{', &first);)
-		read_frame_key(scanner, key = next_key(scanner, key + 1), &frame, &place);
-	frame.place = intern_place(decoder, &place, frame.ip);
-	if (close && scanner->at == close + 1 && scanner->line == line && !scanner->problem) {
-		pool_add(&decoder->frame_texts, start, close + 1 - start);
-		array_push(&decoder->frames_by_text, frame);
-		decoder->cached_bytes += close - start + 4 * sizeof(frame);
-	}
-	return frame;
+
+	u64 line = scanner->line;
+	struct saved_frame saved = parse_frame(decoder, scanner);
+
+	if (close && scanner->at == close + 1 && scanner->line == line && !scanner->problem)
+		saved_places_remember(&decoder->places, start, length, &saved);
+	return saved.frame;
 }
 
-static void read_stack(struct decoder *decoder, struct scanner *scanner, struct sample *sample)
+/* The sample's own frame comes first, so its build id holds for the stack after it. */
+static void read_stack(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft)
 {
-	decoder->stack.count = 0;
+	struct sample *sample = &draft->sample;
+
+	decoder->stack.count = sample->depth = 0;
 	if (scan_null(scanner))
 		return;
+	if (draft->leaf.saved.states_build_id)
+		saved_places_intern(&decoder->places, &draft->leaf.saved, draft->leaf.place);
 	for (bool first = true; scan_next(scanner, '[', &first);) {
 		struct frame frame = read_frame(decoder, scanner);
 
@@ -207,16 +288,6 @@ static void read_stack(struct decoder *decoder, struct scanner *scanner, struct 
 	sample->stack = decoder->stack.items;
 	sample->depth = decoder->stack.count;
 	sample->stack_end = sample->stack_end ?: STACK_ROOT;
-}
-
-/* Returns the word's index among `names`, or 0. */
-static int read_word(struct scanner *scanner, const char *const *names, int count)
-{
-	const char *word = scan_string(scanner);
-
-	while (--count && !(word && streq(word, names[count])))
-		;
-	return count;
 }
 
 static bool read_unit(struct scanner *scanner, enum unit *unit)
@@ -237,222 +308,167 @@ static bool read_unit(struct scanner *scanner, enum unit *unit)
 	return false;
 }
 
-static void read_datum_key(struct scanner *scanner, enum sample_key key, struct datum *datum)
+static void read_memory(struct decoder *decoder, struct scanner *scanner,
+			struct memory_access *memory)
 {
-	if (key == ADDR) {
-		datum->address = scan_hex(scanner);
-	} else if (key == REGION) {
-		datum->region = scan_string(scanner);
-	} else if (key == NODE) {
-		datum->node = scan_null(scanner) ? NODE_UNKNOWN :
-						   (int)(scan_unsigned(scanner) & INT32_MAX);
-	} else {
-		char *variable = (char *)scan_string(scanner),
-		     *plus = variable ? strrchr(variable, '+') : NULL;
+	struct member *member = &decoder->of_memory.start;
 
-		if (plus && after_prefix(plus, "+0x")) {
-			datum->variable_offset = strtoull(plus + 1, NULL, 16);
-			*plus = '\0';
-		}
-		datum->variable = variable;
-	}
-}
-
-static void read_memory(struct scanner *scanner, struct memory_access *memory)
-{
 	if (scan_null(scanner))
 		return;
 	for (bool first = true; scan_next(scanner, '{', &first);) {
-		const char *key = scan_key(scanner);
-
-		if (streq(key, "op"))
-			memory->op =
-				read_word(scanner, memory_op_names, ARRAY_SIZE(memory_op_names));
-		else if (streq(key, "source"))
-			memory->source = read_word(scanner, memory_source_names,
-						   ARRAY_SIZE(memory_source_names));
-		else if (streq(key, "level") || streq(key, "tlb") || streq(key, "snoop"))
-			*(key[0] == 'l' ? &memory->level :
-			  key[0] == 't' ? &memory->tlb :
-					  &memory->snoop) = scan_string(scanner);
-		else if (streq(key, "latency"))
-			memory->latency = scan_unsigned(scanner);
-		else if (streq(key, "locked"))
-			memory->locked = scan_bool(scanner);
+		member = next_member(scanner, &decoder->of_memory, member);
+		if (member->key)
+			read_key(scanner, member, memory);
 		else
 			scan_skip(scanner);
 	}
 }
 
-/* A value of a kind that tgprof never writes becomes null. */
-static struct field read_scalar(struct scanner *scanner)
+/* Of a key that comes twice, the later counts. */
+static void read_extra(struct decoder *decoder, struct scanner *scanner, struct member *member)
 {
-	char next = scan_peek(scanner);
-	struct field field = {};
-	bool is_negative;
+	struct field value = read_value(scanner, member);
+	size_t index = 0;
 
-	if (next == '"') {
-		field = (struct field){ .type = FIELD_TEXT, .text = scan_string(scanner) ?: "" };
-		field.length = strlen(field.text);
-	} else if (next != '-' && (next < '0' || next > '9')) {
-		scan_skip(scanner);
-	} else if (scan_integer(scanner, &field.number, &is_negative)) {
-		field.type = is_negative ? FIELD_SIGNED : FIELD_UNSIGNED;
-		field.number = is_negative ? -field.number : field.number;
-	}
-	return field;
+	value.name = member->name;
+	while (index < decoder->extras.count && decoder->extras.items[index].name != value.name)
+		index++;
+	*array_reach(&decoder->extras, index) = value;
 }
 
-static struct field read_array(struct decoder *decoder, struct scanner *scanner)
+/* Lines come in time order, so a step back begins another recording. */
+static void note_time(struct decoder *decoder, u64 time)
 {
-	struct field field = { .type = FIELD_ARRAY, .number = decoder->items.count };
-
-	for (bool first = true; scan_next(scanner, '[', &first); field.length++)
-		array_push(&decoder->items, read_scalar(scanner));
-	return field;
+	if (time + MAX_STEP_BACK < decoder->last_time)
+		saved_places_forget_build_ids(&decoder->places);
+	decoder->last_time = time;
 }
 
-static void read_fields(struct decoder *decoder, struct scanner *scanner, struct sample *sample)
-{
-	decoder->fields.count = decoder->items.count = 0;
-	if (scan_null(scanner))
-		return;
-	for (bool first = true; scan_next(scanner, '{', &first);) {
-		const char *name = scan_key(scanner);
-		struct field field = scan_peek(scanner) == '[' ? read_array(decoder, scanner) :
-								 read_scalar(scanner);
-
-		field.name = name;
-		array_push(&decoder->fields, field);
-	}
-	fields_link_items(decoder->fields.items, decoder->fields.count, decoder->items.items);
-	sample->has_fields = true;
-	sample->fields = decoder->fields.items;
-	sample->field_count = decoder->fields.count;
-}
-
-static void read_sample_key(struct decoder *decoder, struct scanner *scanner, enum sample_key key,
-			    struct draft *draft)
+static void read_line_key(struct decoder *decoder, struct scanner *scanner, struct member *member,
+			  struct line_draft *draft)
 {
 	struct sample *sample = &draft->sample;
 
-	switch (key) {
-	case TIME:
-		sample->time = scan_seconds(scanner);
+	switch (member->key->holder) {
+	case IN_EXTRAS:
+		read_extra(decoder, scanner, member);
 		break;
-	case EVENT:
-		draft->event = scan_string(scanner);
+	case IN_FRAME:
+	case IN_PLACE:
+		read_frame_key(scanner, member, &draft->leaf);
 		break;
-	case UNIT:
-		draft->has_unit = read_unit(scanner, &draft->unit);
-		break;
-	case PID:
-		sample->pid = scan_unsigned(scanner);
-		break;
-	case TID:
-		sample->tid = scan_unsigned(scanner);
-		break;
-	case COMM:
-		sample->comm = scan_string(scanner) ?: "";
-		break;
-	case CPU:
-		sample->cpu = scan_unsigned(scanner);
-		break;
-	case PERIOD:
-		draft->has_period = scan_peek(scanner) != 'n';
-		sample->period = scan_unsigned(scanner);
-		break;
-	case ADDR ... NODE:
+	case IN_DATUM:
 		sample->has_datum = true;
-		read_datum_key(scanner, key, &sample->datum);
+		read_key(scanner, member, &sample->datum);
 		break;
-	case NEXT_ADDR ... NEXT_NODE:
-		read_datum_key(scanner, key - NEXT_ADDR + ADDR, &sample->next_datum);
-		break;
-	case MEM:
-		read_memory(scanner, &sample->memory);
-		break;
-	case FIELDS:
-		read_fields(decoder, scanner, sample);
-		break;
-	case CGROUP:
-		draft->cgroup = field_of_text("cgroup", scan_string(scanner));
-		sample->extras = &draft->cgroup;
-		sample->extra_count = 1;
-		break;
-	case STACK:
-		read_stack(decoder, scanner, sample);
-		break;
-	case STACK_END:
-		sample->stack_end =
-			read_word(scanner, stack_end_names, ARRAY_SIZE(stack_end_names));
-		break;
-	case OF:
-		draft->lost_event = scan_string(scanner);
-		break;
-	case LOST:
-		draft->lost = scan_unsigned(scanner);
+	case IN_NEXT_DATUM:
+		read_key(scanner, member, &sample->next_datum);
 		break;
 	default:
-		read_frame_key(scanner, key, &sample->leaf, &draft->place);
+		read_key(scanner, member, sample);
+		if (member->key->type == VALUE_TIME)
+			note_time(decoder, sample->time);
 	}
 }
 
-static void forget_places(struct decoder *decoder)
+static void read_member(struct decoder *decoder, struct scanner *scanner, struct member *member,
+			struct line_draft *draft)
 {
-	array_for_each(place, &decoder->places) {
-		free(*place);
+	switch (member->action) {
+	case READ_KEY:
+	case READ_BUILD_ID:
+		read_line_key(decoder, scanner, member, draft);
+		break;
+	case READ_PERIOD:
+		draft->has_period = scan_peek(scanner) != 'n';
+		draft->sample.period = scan_unsigned(scanner);
+		break;
+	case READ_EVENT:
+		draft->event = scan_string(scanner);
+		break;
+	case READ_UNIT:
+		draft->has_unit = read_unit(scanner, &draft->unit);
+		break;
+	case READ_MEMORY:
+		read_memory(decoder, scanner, &draft->sample.memory);
+		break;
+	case READ_STACK:
+		read_stack(decoder, scanner, draft);
+		break;
+	case READ_LOST_EVENT:
+		draft->lost_event = scan_string(scanner);
+		break;
+	case READ_LOST_COUNT:
+		draft->lost = scan_unsigned(scanner);
+		break;
+	case SKIP:
+		scan_skip(scanner);
 	}
-	pool_clear(&decoder->place_keys);
-	pool_clear(&decoder->frame_texts);
-	decoder->places.count = decoder->frames_by_text.count = decoder->cached_bytes = 0;
+}
+
+static void hand_over_sample(struct decoder *decoder, struct line_draft *draft, struct sink *sink)
+{
+	struct sample *sample = &draft->sample;
+
+	saved_places_intern(&decoder->places, &draft->leaf.saved, draft->leaf.place);
+	sample->leaf = draft->leaf.saved.frame;
+	sample->comm = sample->comm ?: "";
+	sample->extras = decoder->extras.items;
+	sample->extra_count = decoder->extras.count;
+	sample->event = catalog_event_of_sample(decoder->events, draft->event,
+						draft->has_unit ? &draft->unit : NULL, sample);
+	sink->sample(sink, sample);
+}
+
+static void hand_over_loss(struct decoder *decoder, const struct line_draft *draft,
+			   struct sink *sink)
+{
+	const struct loss loss = {
+		.time = draft->sample.time,
+		.event = catalog_event_of_loss(decoder->events, draft->lost_event),
+		.count = draft->lost,
+	};
+
+	sink->loss(sink, &loss);
+}
+
+/* Returns NULL, or why the line cannot be used. */
+static const char *problem_of(const struct decoder *decoder, const struct line_draft *draft,
+			      bool is_loss)
+{
+	if (!draft->event)
+		return "this is not a tgprof sample: it has no \"event\"";
+	if (!is_loss && !draft->has_period)
+		return "this is not a tgprof sample: it has no \"period\"";
+	if (decoder->events->entries.count > MAX_DISTINCT_EVENTS)
+		return "there are more than 65536 distinct events";
+	return NULL;
 }
 
 void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink *sink)
 {
-	struct draft draft = { .sample = { .comm = "",
-					   .datum.node = NODE_UNKNOWN,
-					   .next_datum.node = NODE_UNKNOWN } };
-	enum sample_key expected = TIME, key;
+	struct line_draft draft = { .sample = { .datum.node = NODE_UNKNOWN,
+						.next_datum.node = NODE_UNKNOWN } };
+	struct member *member = &decoder->of_line.start;
 
-	if (decoder->cached_bytes > MAX_CACHED_BYTES)
-		forget_places(decoder);
-	for (bool first = true; scan_next(scanner, '{', &first); expected = key + 1)
-		read_sample_key(decoder, scanner, key = next_key(scanner, expected), &draft);
+	saved_places_trim(&decoder->places);
+	decoder->extras.count = 0;
+	for (bool first = true; scan_next(scanner, '{', &first);) {
+		member = next_member(scanner, &decoder->of_line, member);
+		read_member(decoder, scanner, member, &draft);
+	}
 	if (scanner->problem)
 		return;
 
 	bool is_loss = draft.event && draft.lost_event && streq(draft.event, "lost");
+	const char *problem = problem_of(decoder, &draft, is_loss);
 
-	if (!is_loss && (!draft.event || !draft.has_period)) {
+	if (problem) {
 		scanner->at--;
-		scan_fail(scanner, draft.event ?
-					   "this is not a tgprof sample: it has no \"period\"" :
-					   "this is not a tgprof sample: it has no \"event\"");
-	} else if (decoder->events->entries.count > MAX_DISTINCT_EVENTS) {
-		scanner->at--;
-		scan_fail(scanner, "there are more than 65536 distinct events");
+		scan_fail(scanner, problem);
 	} else if (is_loss) {
-		sink->loss(sink,
-			   &(struct loss){ draft.sample.time,
-					   catalog_event_of_loss(decoder->events, draft.lost_event),
-					   draft.lost });
+		hand_over_loss(decoder, &draft, sink);
 	} else {
-		draft.sample.event =
-			catalog_event_of_sample(decoder->events, draft.event,
-						draft.has_unit ? &draft.unit : NULL, &draft.sample);
-		draft.sample.leaf.place = intern_place(decoder, &draft.place, draft.sample.leaf.ip);
-		sink->sample(sink, &draft.sample);
+		hand_over_sample(decoder, &draft, sink);
 	}
-}
-
-void decoder_deinit(struct decoder *decoder)
-{
-	forget_places(decoder);
-	free(decoder->places.items);
-	free(decoder->frames_by_text.items);
-	free(decoder->key.data);
-	free(decoder->stack.items);
-	free(decoder->fields.items);
-	free(decoder->items.items);
 }

@@ -36,7 +36,7 @@ static void add_line(struct format_context *context, const struct buffer *path,
 		     const struct tree_node *node, double base_scale)
 {
 	buffer_add(context->out, path->data, path->length);
-	if (context->options.is_diff)
+	if (context->is_diff)
 		buffer_printf(context->out, " %.0Lf",
 			      (long double)node->self[SIDE_BASE] * base_scale);
 	buffer_add_char(context->out, ' ');

@@ -1,24 +1,35 @@
 #include "format/format.h"
 
 #include "base/log.h"
-#include "base/output.h"
 #include "base/suggest.h"
 
-static const struct format *const formats[] = { &json_format,  &text_format,   &perf_format,
-						&table_format, &folded_format, &svg_format,
-						&html_format,  &pprof_format };
+const struct format *const formats[] = { &json_format,	&text_format,	&perf_format,
+					 &table_format, &folded_format, &svg_format,
+					 &html_format,	&pprof_format,	NULL };
+
+void format_list_names(struct buffer *out)
+{
+	for (size_t i = 0; formats[i]; i++) {
+		if (i)
+			buffer_add_text(out, formats[i + 1] ? ", " : " or ");
+		buffer_add_text(out, formats[i]->name);
+	}
+}
 
 const struct format *format_by_name(const char *name)
 {
 	struct suggestions near = { .typed = name };
+	struct buffer choices = {};
 
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+	for (size_t i = 0; formats[i]; i++) {
 		if (streq(name, formats[i]->name))
 			return formats[i];
 		suggest_offer(&near, formats[i]->name);
 	}
-	log_note("unknown format '%s': %s", name,
-		 suggest_text(&near, "use json, text, perf, table, folded, svg, html or pprof"));
+	buffer_add_text(&choices, "use ");
+	format_list_names(&choices);
+	log_note("unknown format '%s': %s", name, suggest_text(&near, buffer_text(&choices)));
+	free(choices.data);
 	return NULL;
 }
 
@@ -39,7 +50,7 @@ static bool has_extension(const char *path, const char *extensions)
 
 const struct format *format_for_path(const char *path)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+	for (size_t i = 0; formats[i]; i++) {
 		if (has_extension(path, formats[i]->extensions))
 			return formats[i];
 	}

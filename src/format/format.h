@@ -1,18 +1,14 @@
 /* The output formats. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/output.h"
 #include "model/profile.h"
-
-struct format_options {
-	struct grouping by;
-	bool is_diff, is_terminal;
-};
 
 /* What a format's functions are given. */
 struct format_context {
-	struct format_options options;
-	struct buffer *out;
+	bool is_diff, is_terminal;
+	struct output *output;	/* which a long report may flush between its lines */
+	struct buffer *out;	/* the output's buffer */
 	struct profile profile; /* for the formats that add samples up */
 	void *state;		/* `state_size` bytes, zeroed at first */
 };
@@ -26,6 +22,7 @@ struct format {
 
 	void (*sample)(struct format_context *context, const struct sample *sample);
 	/* These may be NULL. Losses are counted in the profile in any case. */
+	void (*start)(struct format_context *context);
 	void (*loss)(struct format_context *context, const struct loss *loss);
 	void (*finish)(struct format_context *context); /* NULL for a format that streams */
 	void (*deinit)(void *state);
@@ -33,6 +30,12 @@ struct format {
 
 extern const struct format json_format, text_format, perf_format, table_format, folded_format,
 	svg_format, html_format, pprof_format;
+
+/* In the order of the help. It ends with NULL. */
+extern const struct format *const formats[];
+
+/* "json, text... or pprof" */
+void format_list_names(struct buffer *out);
 
 /* Returns NULL, once reported, if there is no such format. */
 const struct format *format_by_name(const char *name);

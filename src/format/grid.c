@@ -8,7 +8,7 @@
 void grid_end_cell(struct grid *grid)
 {
 	buffer_add_char(&grid->text, '\0');
-	array_push(&grid->ends, grid->text.length);
+	grid->ends[grid->cell_count++] = grid->text.length;
 }
 
 void grid_add_cell(struct grid *grid, const char *text)
@@ -17,36 +17,37 @@ void grid_add_cell(struct grid *grid, const char *text)
 	grid_end_cell(grid);
 }
 
+static void print_cell(struct grid *grid, size_t column, const char *cell)
+{
+	struct buffer *out = &grid->output->buffer;
+	bool is_last = column + 1 == grid->cell_count;
+
+	if (column < grid->number_columns) {
+		for (size_t used = strlen(cell); used < grid->widths[column]; used++)
+			buffer_add_char(out, ' ');
+		buffer_add_text(out, cell);
+	} else {
+		text_add_padded(out, cell, is_last ? 0 : grid->widths[column]);
+	}
+	buffer_add_text(out, is_last ? "\n" : "  ");
+}
+
 void grid_end_row(struct grid *grid)
 {
-	grid->columns = grid->columns ?: grid->ends.count;
-}
+	for (size_t i = 0; i < grid->cell_count; i++) {
+		const char *cell = grid->text.data + (i ? grid->ends[i - 1] : 0);
 
-static const char *cell_at(const struct grid *grid, size_t index)
-{
-	return grid->text.data + (index ? grid->ends.items[index - 1] : 0);
-}
-
-void grid_print(struct grid *grid, struct buffer *out)
-{
-	size_t widths[MAX_COLUMNS] = {};
-
-	for (size_t i = 0; i < grid->ends.count; i++) {
-		size_t width = strnlen(cell_at(grid, i), MAX_PADDED_WIDTH);
-
-		widths[i % grid->columns] = MAX(widths[i % grid->columns], width);
-	}
-	for (size_t i = 0; i < grid->ends.count; i++) {
-		size_t column = i % grid->columns;
-		bool is_last = column + 1 == grid->columns;
-
-		if (column < grid->number_columns)
-			buffer_printf(out, "%*s", (int)widths[column], cell_at(grid, i));
+		if (grid->output)
+			print_cell(grid, i, cell);
 		else
-			text_add_padded(out, cell_at(grid, i), is_last ? 0 : widths[column]);
-		buffer_add_text(out, is_last ? "\n" : "  ");
+			grid->widths[i] = MAX(grid->widths[i], strnlen(cell, MAX_PADDED_WIDTH));
 	}
+	grid->cell_count = grid->text.length = 0;
+	if (grid->output && output_is_full(grid->output))
+		output_flush(grid->output);
+}
+
+void grid_deinit(struct grid *grid)
+{
 	free(grid->text.data);
-	free(grid->ends.items);
-	*grid = (struct grid){};
 }

@@ -1,22 +1,22 @@
-/* Cells of text, printed in columns. */
+/*
+ * Cells of text, printed in columns. The rows are given twice, first to be measured and then to be
+ * printed, so that only one is ever held.
+ */
 #pragma once
 
-#include "base/alloc.h"
-#include "base/buffer.h"
+#include "base/output.h"
 
 #define MAX_COLUMNS 32
 
-/* Zeroed, it is empty. Add a cell's text to `text`, and then end the cell. */
+/* Zeroed, it measures. Add a cell's text to `text`, and then end the cell. */
 struct grid {
-	struct buffer text;
-	ARRAY(size_t) ends;
-	size_t columns;	       /* set by the first row */
+	struct output *output; /* once it is set, rows are printed, safe for a terminal */
 	size_t number_columns; /* these come first, and are aligned to the right */
+	struct buffer text;
+	size_t cell_count, ends[MAX_COLUMNS], widths[MAX_COLUMNS];
 };
 
 void grid_end_cell(struct grid *grid);
 void grid_add_cell(struct grid *grid, const char *text);
 void grid_end_row(struct grid *grid);
-
-/* Prints the grid, safe for a terminal, and leaves it empty. */
-void grid_print(struct grid *grid, struct buffer *out);
+void grid_deinit(struct grid *grid);

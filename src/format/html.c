@@ -7,6 +7,8 @@
 
 struct html_state {
 	struct timeline stacks, addresses;
+	struct timeline
+		activity; /* of each thread, exactly; kept once the stacks' cells are merged */
 };
 
 static void add_sample(struct format_context *context, const struct sample *sample)
@@ -16,16 +18,20 @@ static void add_sample(struct format_context *context, const struct sample *samp
 	struct cell cell = {
 		.what = profile_add_stack(&context->profile, sample),
 		.event = sample->event->index,
-		.thread = label_of_key(labels, KEY_THREAD, sample, NULL, NULL),
+		.thread = label_of_thread(labels, sample),
 		.first = sample_start(sample),
 		.last = sample->time,
 		.weight = sample->period,
 	};
 
+	if (timeline_is_full(&state->stacks) && !state->activity.cells.count)
+		timeline_copy_activity(&state->activity, &state->stacks);
+	if (state->activity.cells.count)
+		timeline_add_activity(&state->activity, cell);
 	timeline_add(&state->stacks, cell);
 	if (sample->datum.address) {
 		cell.what = sample->datum.address;
-		cell.note = label_of_key(labels, KEY_REGION, sample, NULL, &sample->datum);
+		cell.note = label_of_text(labels, LABEL_GROUP, sample->datum.region);
 		state->addresses.what_limit = HEAT_MAP_ROWS;
 		timeline_add(&state->addresses, cell);
 	}
@@ -81,7 +87,7 @@ static void add_events(struct buffer *out, const struct profile *profile)
 	end_array(out);
 }
 
-/* Each cell is seven numbers. Times become buckets of `clock`, counted from its first. */
+/* Each cell is eight numbers. Times become buckets of `clock`, counted from its first. */
 static void add_cells(struct buffer *out, const char *key, const struct timeline *timeline,
 		      const struct timeline *clock)
 {
@@ -96,7 +102,8 @@ static void add_cells(struct buffer *out, const char *key, const struct timeline
 					(cell->first >> coarser) - origin,
 					(cell->last >> coarser) - origin,
 					cell->weight,
-					cell->note };
+					cell->note,
+					cell->is_merged };
 
 		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 			add_number(out, numbers[i]);
@@ -120,6 +127,7 @@ static void add_data(struct format_context *context)
 	}
 	end_array(out);
 	add_cells(out, "stacks", &state->stacks, clock);
+	add_cells(out, "activity", &state->activity, clock);
 	add_cells(out, "addresses", &state->addresses, clock);
 	buffer_printf(out, "\"addressShift\":%u,\"bucketNs\":%lu,\"buckets\":%lu,\"startMs\":%lu}",
 		      state->addresses.what_shift, (u64)1 << clock->time_shift,
@@ -151,6 +159,7 @@ static void deinit(void *pointer)
 
 	timeline_deinit(&state->stacks);
 	timeline_deinit(&state->addresses);
+	timeline_deinit(&state->activity);
 }
 
 const struct format html_format = { .name = "html",

@@ -2,17 +2,26 @@
  * JSON lines: one object for each sample, each standing alone.
  *
  * This is a hot path: text that repeats is escaped once and then copied, and nothing calls printf.
+ * The keys that every sample or frame has are written by name, and the others from their table.
  */
 #include "format/json.h"
 
 #include "format/format.h"
 #include "model/places.h"
+#include "model/spell.h"
 #include "model/unit.h"
 
-/* jq, like JavaScript, rounds integers beyond this. */
-#define MAX_EXACT_INTEGER ((u64)1 << 53)
 #define THREAD_CACHE_SIZE 256
 #define MAX_CACHED_COMM 16
+#define MAX_FRAME_TEXT_BYTES (8 * MIB)
+
+/* A place's note: where its keys are in `frame_texts`, after the "ip" that it first had. */
+struct frame_text {
+	u64 ip;
+	u32 start, length, ip_length;
+};
+
+_Static_assert(sizeof(struct frame_text) <= PLACE_NOTE_BYTES, "a place's note holds it");
 
 /* The keys from "event" to "cpu", which change only with the thread. */
 struct thread_text {
@@ -22,10 +31,30 @@ struct thread_text {
 	struct buffer text;
 };
 
+/* What has been said of a path's build id. */
+struct path_build {
+	u32 build_id;	   /* in `build_ids`; the empty string stands for none */
+	bool is_ambiguous; /* the path has had two, so each of its frames says which */
+};
+
+struct listed_key {
+	const struct key *key;
+	char *prefix; /* ,"name": */
+	size_t prefix_length;
+};
+
+/* The saved keys of one holder. */
+struct key_list {
+	ARRAY(struct listed_key) all;
+};
+
 struct json_state {
 	struct thread_text threads[THREAD_CACHE_SIZE];
 	struct place_cache places;
-	struct buffer texts;
+	struct buffer frame_texts, scratch;
+	struct key_list keys[IN_HARDWARE_MEMORY + 1];
+	struct pool paths, build_ids;
+	ARRAY(struct path_build) builds; /* by path */
 };
 
 static void add_text(struct buffer *out, const char *text, size_t length)
@@ -50,46 +79,141 @@ static void add_hex(struct buffer *out, u64 value)
 	buffer_add_char(out, '"');
 }
 
-static void add_hex_if(struct buffer *out, bool is_known, u64 value)
+static void add_items(struct buffer *out, const struct field *items, u32 count, bool are_named);
+
+static void add_value(struct buffer *out, const struct field *field)
 {
-	if (is_known)
-		add_hex(out, value);
+	if (field->type == FIELD_TEXT) {
+		add_text(out, field->text, field->length);
+	} else if (field->type == FIELD_NULL) {
+		buffer_add_text(out, "null");
+	} else if (field_is_exact_integer(field)) {
+		buffer_add_signed(out, (s64)field->number);
+	} else if (field_is_integer(field)) {
+		add_hex(out, field->number);
+	} else if (field->type == FIELD_BOOL) {
+		spell_field(out, field);
+	} else {
+		buffer_add_char(out, field->type == FIELD_OBJECT ? '{' : '[');
+		add_items(out, field->items, field->length, field->type == FIELD_OBJECT);
+		buffer_add_char(out, field->type == FIELD_OBJECT ? '}' : ']');
+	}
+}
+
+static void add_items(struct buffer *out, const struct field *items, u32 count, bool are_named)
+{
+	for (u32 i = 0; i < count; i++) {
+		if (i)
+			buffer_add_char(out, ',');
+		if (are_named) {
+			json_add_string(out, items[i].name);
+			buffer_add_char(out, ':');
+		}
+		add_value(out, &items[i]);
+	}
+}
+
+static void add_keys_of(struct json_state *state, struct buffer *out, enum key_holder which,
+			const void *holder)
+{
+	struct field value;
+
+	array_for_each(listed, &state->keys[which].all) {
+		if (key_get_from(listed->key, holder, &state->scratch, &value)) {
+			buffer_add(out, listed->prefix, listed->prefix_length);
+			add_value(out, &value);
+		}
+	}
+}
+
+static void add_ip(struct buffer *out, u64 ip)
+{
+	buffer_add_text(out, "\"ip\":");
+	if (ip)
+		add_hex(out, ip);
 	else
 		buffer_add_text(out, "null");
 }
 
-static void add_place_keys(struct buffer *out, const struct place *place)
+static void add_build_id(struct buffer *out, const struct place *place)
 {
-	buffer_add_text(out, ",\"sym\":");
-	json_add_string(out, place->sym);
-	buffer_add_text(out, ",\"dso\":");
-	json_add_string(out, place->dso);
-	buffer_add_text(out, ",\"off\":");
-	add_hex_if(out, place->has_off, place->off);
-	if (place->func) {
-		buffer_add_text(out, ",\"func\":");
-		add_hex(out, place->func);
+	buffer_add_text(out, ",\"build_id\":");
+	json_add_string(out, place->build_id);
+}
+
+static void forget_frame_texts(struct json_state *state)
+{
+	state->frame_texts.length = 0;
+	place_cache_clear(&state->places);
+}
+
+enum build_id_use {
+	BUILD_ID_UNSAID,
+	BUILD_ID_ONCE,
+	BUILD_ID_ALWAYS
+};
+
+/* A frame without "build_id" has the last one that was given for its path. */
+static enum build_id_use note_build_id(struct json_state *state, const struct place *place)
+{
+	if (!place->dso)
+		return BUILD_ID_UNSAID;
+
+	u32 path = pool_add_text(&state->paths, place->dso);
+	u32 build_id = pool_add_text(&state->build_ids, place->build_id ?: "");
+
+	if (path == state->builds.count) {
+		array_push(&state->builds, (struct path_build){ .build_id = build_id });
+		return place->build_id ? BUILD_ID_ONCE : BUILD_ID_UNSAID;
 	}
-	if (place->file) {
-		buffer_add_text(out, ",\"file\":");
-		json_add_string(out, place->file);
-		buffer_add_text(out, ",\"line\":");
-		buffer_add_unsigned(out, place->line);
+
+	struct path_build *build = &state->builds.items[path];
+
+	if (build->build_id != build_id && !build->is_ambiguous) {
+		build->is_ambiguous = true;
+		forget_frame_texts(state);
 	}
+	return build->is_ambiguous ? BUILD_ID_ALWAYS : BUILD_ID_UNSAID;
+}
+
+static void add_new_frame(struct json_state *state, struct buffer *out, const struct frame *frame)
+{
+	enum build_id_use use = note_build_id(state, frame->place);
+	struct buffer *texts = &state->frame_texts;
+	struct place place = *frame->place;
+
+	if (texts->length > MAX_FRAME_TEXT_BYTES)
+		forget_frame_texts(state);
+
+	struct frame_text *text = place_cache_note(&state->places, frame->place);
+
+	*text = (struct frame_text){ .ip = frame->ip, .start = texts->length };
+	add_ip(texts, frame->ip);
+	text->ip_length = texts->length - text->start;
+	place.build_id = NULL;
+	add_keys_of(state, texts, IN_PLACE, &place);
+	if (use == BUILD_ID_ALWAYS)
+		add_build_id(texts, frame->place);
+	text->length = texts->length - text->start;
+	buffer_add(out, texts->data + text->start, text->length);
+	if (use == BUILD_ID_ONCE)
+		add_build_id(out, frame->place);
 }
 
 static void add_frame_keys(struct json_state *state, struct buffer *out, const struct frame *frame)
 {
-	u32 *notes = place_cache_notes(&state->places, frame->place);
+	const struct frame_text *text = place_cache_note(&state->places, frame->place);
 
-	buffer_add_text(out, "\"ip\":");
-	add_hex_if(out, frame->ip, frame->ip);
-	if (!notes[1]) {
-		notes[0] = state->texts.length;
-		add_place_keys(&state->texts, frame->place);
-		notes[1] = state->texts.length - notes[0];
+	if (!text->length) {
+		add_new_frame(state, out, frame);
+	} else if (text->ip == frame->ip) {
+		buffer_add(out, state->frame_texts.data + text->start, text->length);
+	} else {
+		/* Another process has the same file at another address. */
+		add_ip(out, frame->ip);
+		buffer_add(out, state->frame_texts.data + text->start + text->ip_length,
+			   text->length - text->ip_length);
 	}
-	buffer_add(out, state->texts.data + notes[0], notes[1]);
 	if (frame->inlined)
 		buffer_add_text(out, ",\"inlined\":true");
 }
@@ -126,83 +250,17 @@ static void add_thread_keys(struct json_state *state, struct buffer *out,
 	buffer_add(out, text->data, text->length);
 }
 
-static void add_datum(struct buffer *out, const struct datum *datum, bool is_next)
+static void add_memory(struct json_state *state, struct buffer *out,
+		       const struct memory_access *memory)
 {
-	buffer_add_text(out, is_next ? ",\"next_addr\":" : ",\"addr\":");
-	add_hex_if(out, datum->address, datum->address);
-	buffer_add_text(out, is_next ? ",\"next_region\":" : ",\"region\":");
-	json_add_string(out, datum->region);
-	if (datum->variable) {
-		buffer_add_text(out, is_next ? ",\"next_data\":\"" : ",\"data\":\"");
-		buffer_add_escaped(out, datum->variable, strlen(datum->variable), ESCAPE_JSON);
-		buffer_add_text(out, "+0x");
-		buffer_add_hex(out, datum->variable_offset);
-		buffer_add_char(out, '"');
-	} else if (!is_next) {
-		buffer_add_text(out, ",\"data\":null");
-	}
-	buffer_add_text(out, is_next ? ",\"next_node\":" : ",\"node\":");
-	if (datum->node == NODE_UNKNOWN)
-		buffer_add_text(out, "null");
-	else
-		buffer_add_unsigned(out, datum->node);
-}
+	buffer_add_text(out, ",\"mem\":");
 
-static void add_memory(struct buffer *out, const struct memory_access *memory)
-{
-	buffer_add_text(out, ",\"mem\":{\"op\":");
-	json_add_string(out, memory_op_names[memory->op]);
-	buffer_add_text(out, ",\"source\":");
-	json_add_string(out, memory_source_names[memory->source]);
-	if (memory->source != MEMORY_SOURCE_TIMER) {
-		buffer_add_text(out, ",\"level\":");
-		json_add_string(out, memory->level);
-		buffer_add_text(out, ",\"latency\":");
-		if (memory->latency)
-			buffer_add_unsigned(out, memory->latency);
-		else
-			buffer_add_text(out, "null");
-		buffer_add_text(out, ",\"tlb\":");
-		json_add_string(out, memory->tlb);
-		buffer_add_text(out, ",\"snoop\":");
-		json_add_string(out, memory->snoop);
-		buffer_add_text(out, memory->locked ? ",\"locked\":true" : ",\"locked\":false");
-	}
-	buffer_add_char(out, '}');
-}
+	size_t first_comma = out->length;
 
-static void add_value(struct buffer *out, const struct field *field)
-{
-	if (field->type == FIELD_SIGNED &&
-	    field->number + MAX_EXACT_INTEGER <= 2 * MAX_EXACT_INTEGER) {
-		buffer_add_signed(out, (s64)field->number);
-	} else if (field->type == FIELD_UNSIGNED && field->number <= MAX_EXACT_INTEGER) {
-		buffer_add_unsigned(out, field->number);
-	} else if (field->type == FIELD_TEXT) {
-		add_text(out, field->text, field->length);
-	} else if (field->type == FIELD_ARRAY) {
-		buffer_add_char(out, '[');
-		for (u32 i = 0; i < field->length; i++) {
-			if (i)
-				buffer_add_char(out, ',');
-			add_value(out, &field->items[i]);
-		}
-		buffer_add_char(out, ']');
-	} else {
-		add_hex_if(out, field->type != FIELD_NULL, field->number);
-	}
-}
-
-static void add_fields(struct buffer *out, const struct sample *sample)
-{
-	buffer_add_text(out, ",\"fields\":{");
-	for (u32 i = 0; i < sample->field_count; i++) {
-		if (i)
-			buffer_add_char(out, ',');
-		json_add_string(out, sample->fields[i].name);
-		buffer_add_char(out, ':');
-		add_value(out, &sample->fields[i]);
-	}
+	add_keys_of(state, out, IN_MEMORY, memory);
+	if (memory->source != MEMORY_SOURCE_TIMER)
+		add_keys_of(state, out, IN_HARDWARE_MEMORY, memory);
+	out->data[first_comma] = '{';
 	buffer_add_char(out, '}');
 }
 
@@ -214,40 +272,40 @@ static void add_stack(struct json_state *state, struct buffer *out, const struct
 		add_frame_keys(state, out, &sample->stack[i]);
 		buffer_add_text(out, "},");
 	}
-	out->length -= sample->depth > 0;
+	if (sample->depth)
+		out->length--;
 	buffer_add_text(out, "],\"stack_end\":");
 	json_add_string(out, stack_end_names[sample->stack_end]);
 }
 
 static void write_sample(struct format_context *context, const struct sample *sample)
 {
-	struct buffer *out = context->out;
 	struct json_state *state = context->state;
+	struct buffer *out = context->out;
 
-	if (state->texts.length > 8 * MIB) {
-		state->texts.length = 0;
-		place_cache_clear(&state->places);
-	}
 	buffer_add_text(out, "{\"time\":");
 	buffer_add_seconds(out, sample->time);
-	add_thread_keys(context->state, out, sample);
+	add_thread_keys(state, out, sample);
 	buffer_add_unsigned(out, sample->cpu);
 	buffer_add_text(out, ",\"period\":");
 	buffer_add_unsigned(out, sample->period);
 	buffer_add_char(out, ',');
 	add_frame_keys(state, out, &sample->leaf);
 	if (sample->has_datum)
-		add_datum(out, &sample->datum, false);
+		add_keys_of(state, out, IN_DATUM, &sample->datum);
 	if (sample->next_datum.address)
-		add_datum(out, &sample->next_datum, true);
+		add_keys_of(state, out, IN_NEXT_DATUM, &sample->next_datum);
 	if (sample->memory.source)
-		add_memory(out, &sample->memory);
-	if (sample->has_fields)
-		add_fields(out, sample);
+		add_memory(state, out, &sample->memory);
+	if (sample->has_fields) {
+		buffer_add_text(out, ",\"fields\":{");
+		add_items(out, sample->fields, sample->field_count, true);
+		buffer_add_char(out, '}');
+	}
 	for (u32 i = 0; i < sample->extra_count; i++) {
-		buffer_add_char(out, ',');
-		json_add_string(out, sample->extras[i].name);
-		buffer_add_char(out, ':');
+		buffer_add_text(out, ",\"");
+		buffer_add_text(out, sample->extras[i].name);
+		buffer_add_text(out, "\":");
 		add_value(out, &sample->extras[i]);
 	}
 	if (sample->stack_end)
@@ -266,14 +324,39 @@ static void write_loss(struct format_context *context, const struct loss *loss)
 	buffer_printf(out, ",\"lost\":%lu}\n", loss->count);
 }
 
+static void start(struct format_context *context)
+{
+	struct json_state *state = context->state;
+
+	for (const struct key *key = sample_keys; key->name; key++) {
+		if (!key_is_saved(key))
+			continue;
+
+		char *prefix = xasprintf(",\"%s\":", key_short_name(key));
+
+		array_push(&state->keys[key->holder].all,
+			   (struct listed_key){
+				   .key = key, .prefix = prefix, .prefix_length = strlen(prefix) });
+	}
+}
+
 static void deinit(void *pointer)
 {
 	struct json_state *state = pointer;
 
 	for (size_t i = 0; i < THREAD_CACHE_SIZE; i++)
 		free(state->threads[i].text.data);
+	for (size_t i = 0; i < ARRAY_SIZE(state->keys); i++) {
+		array_for_each(listed, &state->keys[i].all)
+			free(listed->prefix);
+		free(state->keys[i].all.items);
+	}
 	place_cache_clear(&state->places);
-	free(state->texts.data);
+	free(state->frame_texts.data);
+	free(state->scratch.data);
+	pool_clear(&state->paths);
+	pool_clear(&state->build_ids);
+	free(state->builds.items);
 }
 
 const struct format json_format = {
@@ -281,6 +364,7 @@ const struct format json_format = {
 	.extensions = "|json|jsonl|ndjson|",
 	.is_verbatim = true,
 	.state_size = sizeof(struct json_state),
+	.start = start,
 	.sample = write_sample,
 	.loss = write_loss,
 	.deinit = deinit,

@@ -108,10 +108,10 @@ static int read_items(struct reader *reader, struct decoder *decoder, struct sin
 int json_input_read(struct input *input, struct catalog *events, struct sink *sink)
 {
 	struct reader reader = { .input = input, .scanner.line = 1 };
-	struct decoder decoder = { .events = events };
-	int result = refill(&reader, NULL) ?: read_items(&reader, &decoder, sink);
+	struct decoder *decoder = decoder_create(events);
+	int result = refill(&reader, NULL) ?: read_items(&reader, decoder, sink);
 
-	decoder_deinit(&decoder);
+	decoder_destroy(decoder);
 	free(reader.text.data);
 	free(reader.strings.data);
 	return result;

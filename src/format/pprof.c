@@ -62,45 +62,74 @@ enum {
 
 /* What becomes one or more of a sample's pprof labels. */
 struct tag {
-	u32 key, label;
+	u32 key; /* an index in `keys` */
+	u32 label;
 };
 
 struct pprof_state {
+	ARRAY(struct selector) keys; /* those of --by, and then the extras */
+	ARRAY(struct tag) tags;
 	struct pool tag_sets;
 };
 
 struct encoder {
 	struct profile *profile;
-	const struct pool *tag_sets;
+	const struct pprof_state *state;
 	struct buffer *out;
 	struct buffer message, inner; /* being built, two levels deep */
 	/* Parca wants ids that count from 1 without a gap, which these give. */
 	struct pool mappings, functions, locations;
 };
 
+static void start(struct format_context *context)
+{
+	struct pprof_state *state = context->state;
+	struct grouping *by = &context->profile.by;
+
+	if (!by->count)
+		grouping_parse(by, "thread");
+	for (size_t i = 0; i < by->count; i++)
+		array_push(&state->keys, by->keys[i]);
+	for (const struct key *key = sample_keys; key->name; key++) {
+		struct selector extra;
+
+		if (key->holder == IN_EXTRAS && !grouping_has(by, key->name) &&
+		    !selector_parse(&extra, key->name, strlen(key->name)))
+			array_push(&state->keys, extra);
+	}
+}
+
 static u32 tag_set_of(struct format_context *context, const struct sample *sample)
 {
 	struct pprof_state *state = context->state;
-	struct grouping by = context->options.by;
-	struct tag tags[KEY_KINDS];
-	const struct field *cgroup = fields_find(sample->extras, sample->extra_count, "cgroup");
+	struct labels *labels = &context->profile.labels;
 
-	if (!by.count)
-		by.keys[by.count++] = KEY_THREAD;
-	if (cgroup && cgroup->type && !grouping_has(&by, KEY_CGROUP, KEY_CGROUP))
-		by.keys[by.count++] = KEY_CGROUP;
-	for (size_t i = 0; i < by.count; i++) {
-		tags[i].key = by.keys[i];
-		tags[i].label = label_of_key(&context->profile.labels, by.keys[i], sample,
-					     &sample->leaf, &sample->datum);
+	state->tags.count = 0;
+	for (u32 i = 0; i < state->keys.count; i++) {
+		const struct selector *selector = &state->keys.items[i];
+
+		if (i >= context->profile.by.count) {
+			const struct field *extra =
+				fields_find(sample->extras, sample->extra_count, selector->name);
+
+			if (!extra || extra->type == FIELD_NULL)
+				continue;
+		}
+
+		struct group group =
+			group_of(labels, selector, sample, &sample->leaf, &sample->datum);
+
+		array_push(&state->tags,
+			   (struct tag){ .key = i, .label = label_of_group(labels, group) });
 	}
-	return pool_add(&state->tag_sets, tags, by.count * sizeof(*tags));
+	return pool_add(&state->tag_sets, state->tags.items,
+			state->tags.count * sizeof(struct tag));
 }
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
 	struct profile *profile = &context->profile;
-	u32 leaf = profile_descend(profile, profile_count(profile, sample), sample, KEY_LOCATION);
+	u32 leaf = profile_descend(profile, profile_count(profile, sample), sample, FRAME_LOCATION);
 	u32 tagged = tree_child(&profile->tree, leaf, IS_TAG_SET | tag_set_of(context, sample));
 
 	profile->tree.nodes.items[tagged].self[SIDE_MAIN] += sample->period;
@@ -214,7 +243,7 @@ static void add_id_label(struct encoder *encoder, const char *key, u32 id)
 {
 	AUTO_FREE char *text = xasprintf("%u", id);
 
-	if (id)
+	if (id && !grouping_has(&encoder->profile->by, key))
 		add_label(encoder, key, string(encoder, text));
 }
 
@@ -225,9 +254,14 @@ static void add_tags(struct encoder *encoder, const struct pool_item *set)
 
 	for (const struct tag *tag = tags; tag < tags + set->size / sizeof(*tags); tag++) {
 		const struct label *label = label_get(&encoder->profile->labels, tag->label);
+		const struct selector *selector = &encoder->state->keys.items[tag->key];
 
-		add_label(encoder, key_names[tag->key],
-			  tag->key == KEY_THREAD ? label->comm : label->name);
+		if (selector->key->grouping == BY_THREAD)
+			add_label(encoder, selector->name, label->comm);
+		else
+			add_label(
+				encoder, selector->name,
+				string(encoder, label_name(&encoder->profile->labels, tag->label)));
 		pid = pid ?: label->pid;
 		tid = tid ?: label->tid;
 	}
@@ -251,7 +285,7 @@ static void add_stack(struct encoder *encoder, const struct tree_node *tagged)
 				   event->node == at ? tagged->self[SIDE_MAIN] : 0);
 	}
 	add_nested(&encoder->message, SAMPLE_VALUES, &encoder->inner);
-	add_tags(encoder, encoder->tag_sets->all.items[tagged->label & ~IS_TAG_SET]);
+	add_tags(encoder, encoder->state->tag_sets.all.items[tagged->label & ~IS_TAG_SET]);
 	add_nested(encoder->out, PROFILE_SAMPLE, &encoder->message);
 }
 
@@ -300,9 +334,8 @@ static void add_mappings_and_functions(struct encoder *encoder)
 static void finish(struct format_context *context)
 {
 	struct profile *profile = &context->profile;
-	struct pprof_state *state = context->state;
 	struct encoder encoder = { .profile = profile,
-				   .tag_sets = &state->tag_sets,
+				   .state = context->state,
 				   .out = context->out };
 
 	add_types(&encoder);
@@ -331,9 +364,13 @@ static void finish(struct format_context *context)
 	free(encoder.inner.data);
 }
 
-static void deinit(void *state)
+static void deinit(void *pointer)
 {
-	pool_clear(&((struct pprof_state *)state)->tag_sets);
+	struct pprof_state *state = pointer;
+
+	free(state->keys.items);
+	free(state->tags.items);
+	pool_clear(&state->tag_sets);
 }
 
 const struct format pprof_format = { .name = "pprof",
@@ -341,6 +378,7 @@ const struct format pprof_format = { .name = "pprof",
 				     .needs_stacks = true,
 				     .is_compressed = true,
 				     .state_size = sizeof(struct pprof_state),
+				     .start = start,
 				     .sample = add_sample,
 				     .finish = finish,
 				     .deinit = deinit };

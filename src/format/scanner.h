@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 
-#define SCANNER_PADDING 16
+#define SCANNER_PADDING 64
 
 struct scanner {
 	const char *at, *end; /* SCANNER_PADDING zero bytes must follow `end` */

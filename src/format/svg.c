@@ -84,7 +84,7 @@ static void add_colour(const struct section *section, const struct tree_node *no
 	enum label_kind kind = label_get(labels, node->label)->kind;
 	double change = change_of(section, node);
 
-	if (section->context->options.is_diff)
+	if (section->context->is_diff)
 		buffer_printf(section->context->out, "hsl(%d,85%%,%.0f%%)", change > 0 ? 5 : 215,
 			      94 - 32 * fabs(change));
 	else
@@ -117,7 +117,7 @@ static void add_tooltip(const struct section *section, const struct tree_node *n
 	buffer_add_text(out, " (");
 	text_add_amount(out, amount_of(section, node, section->side), section->event->label->unit);
 	buffer_printf(out, ", %.2f%%", 100 * share);
-	if (section->context->options.is_diff)
+	if (section->context->is_diff)
 		add_comparison(section, node);
 	buffer_add_text(out, ")</title>");
 }
@@ -154,10 +154,10 @@ static void add_heading(const struct section *section)
 
 	buffer_printf(out, "<text class=\"heading\" x=\"%.0f\" y=\"%d\">", MARGIN,
 		      section->top + SECTION_HEADER - 10);
-	if (section->context->options.is_diff)
+	if (section->context->is_diff)
 		buffer_add_text(out, section->side == SIDE_BASE ? "The base. " : "The new run. ");
 	text_add_event_total(out, section->event, ESCAPE_XML);
-	if (section->context->options.is_diff) {
+	if (section->context->is_diff) {
 		text_add_base_total(out, &section->context->profile, section->event);
 		buffer_add_text(out, ". Red has grown and blue has shrunk.");
 	}
@@ -193,8 +193,8 @@ static int lay_out(struct format_context *context, bool draws)
 	int height = HEADER;
 
 	array_for_each(event, &context->profile.events) {
-		for (enum side side = 0;
-		     event->label && side < (context->options.is_diff ? SIDE_COUNT : 1); side++) {
+		for (enum side side = 0; event->label && side < (context->is_diff ? SIDE_COUNT : 1);
+		     side++) {
 			struct section section = { context, event, side, height };
 
 			section.bottom = height +=

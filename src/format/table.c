@@ -1,157 +1,131 @@
 /* A table for each event, with a row for each combination of the --by keys. */
-#include <ctype.h>
 #include <math.h>
 
-#include "format/accesses.h"
 #include "format/format.h"
+#include "format/sums.h"
 #include "format/text.h"
 
 #define TERMINAL_ROWS 30
 
-/* A row is a node of the profile's tree: the end of the path event, first key, second key... */
-struct table_state {
-	struct accesses accesses;
-	struct table events_with_hardware;
-	bool has_totals;
-	u32 stamp;
+/* Row numbers by event, and within an event from the top of its table down. */
+struct order {
+	ARRAY(u32) rows;
+	size_t next;
 };
 
-struct row {
-	u32 node;
-	double rank;
+/* The rows of one event that are being printed. */
+struct section {
+	const struct format_context *context;
+	struct sums *sums;
+	const struct profile_event *event;
+	const u32 *rows;
+	size_t count, shown;
 };
 
-struct rows {
-	ARRAY(struct row) all;
-};
-
-static void choose_default_keys(struct profile *profile)
+static void start(struct format_context *context)
 {
-	if (!profile->by.count)
-		profile->by = (struct grouping){ { KEY_SYM, KEY_DSO }, 2 };
-}
-
-/* A recursive function counts once for each sample, which the stamp sees to. */
-static void add_totals(struct format_context *context, u32 event, const struct sample *sample)
-{
-	struct table_state *state = context->state;
-	struct profile *profile = &context->profile;
-
-	state->has_totals = true;
-	state->stamp++;
-	for (u32 i = 0; i <= sample->depth; i++) {
-		u32 row = profile_group(profile, event, sample,
-					i ? &sample->stack[i - 1] : &sample->leaf, &sample->datum);
-		struct tree_node *node = &profile->tree.nodes.items[row];
-
-		node->total[SIDE_MAIN] += node->stamp == state->stamp ? 0 : sample->period;
-		node->stamp = state->stamp;
-	}
-}
-
-/*
- * Later runs are drawn by count and not by time, so they go in a tree of their own, under the
- * function.
- */
-static void add_next_run(struct profile *profile, u32 event, const struct sample *sample)
-{
-	u32 node = tree_child(&profile->tree, event,
-			      label_of_text(&profile->labels, LABEL_MARKER, "next_addr"));
-
-	node = tree_child(&profile->tree, node,
-			  label_of_frame(&profile->labels, KEY_SYM, &sample->leaf));
-	profile->tree.nodes.items[node].samples++;
-	node = profile_group(profile, node, sample, &sample->leaf, &sample->next_datum);
-	profile->tree.nodes.items[node].samples++;
+	if (!context->profile.by.count)
+		grouping_parse(&context->profile.by, "sym,dso");
+	sums_init(context->state, &context->profile, context->is_diff);
 }
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
-	struct table_state *state = context->state;
-	struct profile *profile = &context->profile;
-
-	choose_default_keys(profile);
-
-	u32 event = profile_count(profile, sample),
-	    row = profile_group(profile, event, sample, &sample->leaf, &sample->datum);
-	struct access_columns columns = { grouping_has(&profile->by, KEY_CACHELINE, KEY_CACHELINE),
-					  sample->memory.level || sample->memory.latency };
-
-	profile->tree.nodes.items[row].self[profile->side] += sample->period;
-	profile->tree.nodes.items[row].samples += profile->side == SIDE_MAIN;
-	if (sample->depth && !context->options.is_diff &&
-	    grouping_has(&profile->by, KEY_SYM, KEY_LINE))
-		add_totals(context, event, sample);
-	if (profile->side == SIDE_BASE)
-		return;
-	if (sample->next_datum.address && grouping_has(&profile->by, KEY_REGION, KEY_NODE))
-		add_next_run(profile, event, sample);
-	if (columns.hardware)
-		table_put(&state->events_with_hardware, event, state);
-	if (columns.sharing || columns.hardware)
-		accesses_add(&state->accesses, row, &profile->labels, sample, columns);
+	sums_add(context->state, &context->profile, sample);
 }
 
-static bool is_next_run_root(const struct profile *profile, u32 node)
+static double base_amount(const struct format_context *context, u32 row)
 {
-	return label_get(&profile->labels, profile->tree.nodes.items[node].label)->kind ==
-	       LABEL_MARKER;
+	const struct sums *sums = context->state;
+	const struct profile *profile = &context->profile;
+
+	return (double)sums_base(sums, row) *
+	       profile_base_scale(profile, &profile->events.items[rows_event(&sums->rows, row)]);
 }
 
-static int highest_first(const void *left, const void *right)
+static double change_of(const struct format_context *context, u32 row)
 {
-	const struct row *a = left, *b = right;
-
-	return COMPARE(b->rank, a->rank) ?: COMPARE(a->node, b->node);
+	return fabs((double)sums_own(context->state, row).weight - base_amount(context, row));
 }
 
-static double base_amount(const struct format_context *context, const struct profile_event *event,
-			  const struct tree_node *node)
+/* Rows with no weight of their own go by their total. */
+static int compare_rows(const void *left, const void *right, void *pointer)
 {
-	return (double)node->self[SIDE_BASE] * profile_base_scale(&context->profile, event);
+	const struct format_context *context = pointer;
+	const struct sums *sums = context->state;
+	u32 a = *(const u32 *)left, b = *(const u32 *)right;
+	struct row_sum own_a = sums_own(sums, a), own_b = sums_own(sums, b);
+	int order = COMPARE(rows_event(&sums->rows, a), rows_event(&sums->rows, b));
+
+	if (order)
+		return order;
+	if (context->is_diff)
+		order = COMPARE(change_of(context, b), change_of(context, a));
+	else if (own_a.weight || own_b.weight)
+		order = COMPARE(own_b.weight, own_a.weight);
+	else
+		order = COMPARE(sums_total(sums, b) + own_b.samples,
+				sums_total(sums, a) + own_a.samples);
+	return order ?: COMPARE(a, b);
 }
 
-static double rank_of(const struct format_context *context, const struct profile_event *event,
-		      const struct tree_node *node)
+static int compare_next_rows(const void *left, const void *right, void *context)
 {
-	if (context->options.is_diff)
-		return fabs((double)node->self[SIDE_MAIN] - base_amount(context, event, node));
-	/* Rows with no weight of their own go by their total, and later runs by their number. */
-	return (double)node->self[SIDE_MAIN] ?:
-		       1 - 1 / (2 + (double)(node->total[SIDE_MAIN] + node->samples));
+	const struct sums *sums = ((const struct format_context *)context)->state;
+	u32 a = *(const u32 *)left, b = *(const u32 *)right;
+	int order = COMPARE(rows_event(&sums->next_rows, a), rows_event(&sums->next_rows, b));
+
+	if (!order)
+		order = COMPARE(sums->next_runs.items[b], sums->next_runs.items[a]);
+	return order ?: COMPARE(a, b);
 }
 
-static struct rows rows_below(const struct format_context *context,
-			      const struct profile_event *event, u32 top)
+static struct order order_rows(struct format_context *context, struct rows *rows,
+			       int (*compare)(const void *, const void *, void *))
 {
-	const struct tree *tree = &context->profile.tree;
-	struct rows rows = {};
+	struct order order = {};
 
-	for (u32 at = tree_next(tree, top, top, true); at;
-	     at = tree_next(tree, top, at, !is_next_run_root(&context->profile, at))) {
-		if (!tree->nodes.items[at].first_child)
-			array_push(&rows.all, (struct row){ at, rank_of(context, event,
-									&tree->nodes.items[at]) });
+	rows_trim(rows);
+	array_reserve(&order.rows, rows->count + 1);
+	for (u32 row = 0; row < rows->count; row++)
+		array_push(&order.rows, row);
+	qsort_r(order.rows.items, rows->count, sizeof(u32), compare, context);
+	return order;
+}
+
+/* Events must be asked for in order. */
+static struct section next_section(const struct format_context *context, const struct rows *rows,
+				   struct order *order, const struct profile_event *event)
+{
+	struct section section = { .context = context,
+				   .sums = context->state,
+				   .event = event,
+				   .rows = order->rows.items + order->next };
+
+	for (; order->next < order->rows.count; order->next++, section.count++) {
+		if (rows_event(rows, order->rows.items[order->next]) != event->label->index)
+			break;
 	}
-	array_sort(&rows.all, highest_first);
-	return rows;
+	section.shown = context->is_terminal ? MIN(section.count, TERMINAL_ROWS) : section.count;
+	return section;
 }
 
 static void add_key_headings(struct grid *grid, const struct grouping *by)
 {
 	for (size_t i = 0; i < by->count; i++) {
-		for (const char *letter = key_names[by->keys[i]]; *letter; letter++)
-			buffer_add_char(&grid->text, (char)toupper(*letter));
+		text_add_heading(&grid->text, by->keys[i].name);
 		grid_end_cell(grid);
 	}
 }
 
-/* Adds the labels of the last `count` nodes of the row's path. */
-static void add_key_cells(struct grid *grid, const struct profile *profile, u32 node, size_t count)
+static void add_key_cells(struct grid *grid, const struct section *section, const struct rows *rows,
+			  u32 row)
 {
-	if (count > 1)
-		add_key_cells(grid, profile, profile->tree.nodes.items[node].parent, count - 1);
-	grid_add_cell(grid, label_name(&profile->labels, profile->tree.nodes.items[node].label));
+	for (size_t i = 0; i < rows->width; i++) {
+		group_spell(&grid->text, &section->context->profile.labels,
+			    rows_group(rows, row, i));
+		grid_end_cell(grid);
+	}
 }
 
 static void add_share(struct grid *grid, u64 part, u64 whole)
@@ -160,162 +134,172 @@ static void add_share(struct grid *grid, u64 part, u64 whole)
 	grid_end_cell(grid);
 }
 
-static void add_amount(struct grid *grid, double amount, const struct profile_event *event,
-		       const char *sign)
+static void add_count(struct grid *grid, u64 count)
 {
-	buffer_add_text(&grid->text, sign);
+	buffer_add_unsigned(&grid->text, count);
+	grid_end_cell(grid);
+}
+
+static void add_amount(struct grid *grid, double amount, const struct profile_event *event)
+{
 	text_add_amount(&grid->text, amount, event->label->unit);
 	grid_end_cell(grid);
 }
 
-static void add_number_headings(struct grid *grid, const struct format_context *context)
+static void add_number_headings(struct grid *grid, const struct section *section)
 {
 	static const char *const compared[] = {
 		"CHANGE", "RELATIVE", "BASE", "NEW", "BASE%", "NEW%"
 	};
 
-	for (size_t i = 0; context->options.is_diff && i < ARRAY_SIZE(compared); i++)
-		grid_add_cell(grid, compared[i]);
-	if (!context->options.is_diff) {
+	if (section->context->is_diff) {
+		for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
+			grid_add_cell(grid, compared[i]);
+	} else {
 		grid_add_cell(grid, "SELF");
-		if (((const struct table_state *)context->state)->has_totals)
+		if (section->sums->totals.count)
 			grid_add_cell(grid, "TOTAL");
 		grid_add_cell(grid, "AMOUNT");
 		grid_add_cell(grid, "SAMPLES");
 	}
-	grid->number_columns = grid->ends.count;
+	grid->number_columns = grid->cell_count;
 }
 
-static void add_comparison(struct grid *grid, const struct format_context *context,
-			   const struct profile_event *event, const struct tree_node *node)
+static void add_comparison(struct grid *grid, const struct section *section, u32 row)
 {
-	double before = base_amount(context, event, node), after = (double)node->self[SIDE_MAIN];
+	const struct profile_event *event = section->event;
+	u64 weight = sums_own(section->sums, row).weight;
+	double before = base_amount(section->context, row), after = (double)weight;
 
-	add_amount(grid, fabs(after - before), event, after < before ? "-" : "+");
+	buffer_add_char(&grid->text, after < before ? '-' : '+');
+	add_amount(grid, fabs(after - before), event);
 	text_add_change(&grid->text, before, after);
 	grid_end_cell(grid);
-	add_amount(grid, before, event, "");
-	add_amount(grid, after, event, "");
-	add_share(grid, node->self[SIDE_BASE], event->weight[SIDE_BASE]);
-	add_share(grid, node->self[SIDE_MAIN], event->weight[SIDE_MAIN]);
+	add_amount(grid, before, event);
+	add_amount(grid, after, event);
+	add_share(grid, sums_base(section->sums, row), event->weight[SIDE_BASE]);
+	add_share(grid, weight, event->weight[SIDE_MAIN]);
 }
 
-static void add_numbers(struct grid *grid, const struct format_context *context,
-			const struct profile_event *event, const struct tree_node *node)
+static void add_numbers(struct grid *grid, const struct section *section, u32 row)
 {
-	add_share(grid, node->self[SIDE_MAIN], event->weight[SIDE_MAIN]);
-	if (((const struct table_state *)context->state)->has_totals)
-		add_share(grid, MAX(node->total[SIDE_MAIN], node->self[SIDE_MAIN]),
-			  event->weight[SIDE_MAIN]);
-	add_amount(grid, (double)node->self[SIDE_MAIN], event, "");
-	buffer_add_unsigned(&grid->text, node->samples);
-	grid_end_cell(grid);
+	struct row_sum own = sums_own(section->sums, row);
+	u64 whole = section->event->weight[SIDE_MAIN];
+
+	add_share(grid, own.weight, whole);
+	if (section->sums->totals.count)
+		add_share(grid, MAX(sums_total(section->sums, row), own.weight), whole);
+	add_amount(grid, (double)own.weight, section->event);
+	add_count(grid, own.samples);
 }
 
-static size_t shown_count(const struct format_context *context, const struct rows *rows)
+static void fill_table(struct grid *grid, const struct section *section)
 {
-	return context->options.is_terminal ? MIN(rows->all.count, TERMINAL_ROWS) : rows->all.count;
+	const struct profile *profile = &section->context->profile;
+	struct sums *sums = section->sums;
+	struct access_columns columns = {
+		.sharing = sums->shows_sharing,
+		.hardware = table_get(&sums->events_with_hardware, section->event->label->index),
+	};
+
+	add_number_headings(grid, section);
+	add_key_headings(grid, &profile->by);
+	accesses_add_headings(grid, columns);
+	grid_end_row(grid);
+	for (const u32 *row = section->rows; row < section->rows + section->shown; row++) {
+		if (section->context->is_diff)
+			add_comparison(grid, section, *row);
+		else
+			add_numbers(grid, section, *row);
+		add_key_cells(grid, section, &sums->rows, *row);
+		accesses_add_cells(grid, &sums->accesses, *row, sums_own(sums, *row),
+				   &profile->labels, columns);
+		grid_end_row(grid);
+	}
 }
 
-static void print_rows(struct format_context *context, const struct profile_event *event)
+static void fill_next_runs(struct grid *grid, const struct section *section)
 {
-	const struct table_state *state = context->state;
-	const struct profile *profile = &context->profile;
-	struct access_columns columns = { grouping_has(&profile->by, KEY_CACHELINE, KEY_CACHELINE),
-					  table_get(&state->events_with_hardware, event->node) };
-	struct rows rows = rows_below(context, event, event->node);
-	size_t shown = shown_count(context, &rows);
+	struct sums *sums = section->sums;
+
+	grid_add_cell(grid, "OF ITS RUNS");
+	grid_add_cell(grid, "RUNS");
+	grid->number_columns = grid->cell_count;
+	grid_add_cell(grid, "FUNCTION");
+	add_key_headings(grid, &section->context->profile.by);
+	grid_end_row(grid);
+	for (const u32 *row = section->rows; row < section->rows + section->shown; row++) {
+		add_share(grid, sums->next_runs.items[*row], sums_function_runs(sums, *row));
+		add_count(grid, sums->next_runs.items[*row]);
+		add_key_cells(grid, section, &sums->next_rows, *row);
+		grid_end_row(grid);
+	}
+}
+
+static void print_grid(const struct section *section,
+		       void (*fill)(struct grid *, const struct section *))
+{
 	struct grid grid = {};
 
-	add_number_headings(&grid, context);
-	add_key_headings(&grid, &profile->by);
-	accesses_add_headings(&grid, columns);
-	grid_end_row(&grid);
-	for (const struct row *row = rows.all.items; shown && row < rows.all.items + shown; row++) {
-		(context->options.is_diff ? add_comparison : add_numbers)(
-			&grid, context, event, &profile->tree.nodes.items[row->node]);
-		add_key_cells(&grid, profile, row->node, profile->by.count);
-		accesses_add_cells(&grid, &state->accesses, row->node, &profile->labels, columns);
-	}
-	grid_print(&grid, context->out);
-	if (shown == TERMINAL_ROWS && shown < rows.all.count)
-		buffer_printf(context->out, "(%zu more rows; a pipe or a file gets them all)\n",
-			      rows.all.count - shown);
-	free(rows.all.items);
+	fill(&grid, section);
+	grid.output = section->context->output;
+	fill(&grid, section);
+	grid_deinit(&grid);
 }
 
-static void print_next_runs(struct format_context *context, const struct profile_event *event,
-			    u32 top)
+static void print_event(const struct section *section, const struct section *next_runs)
 {
-	const struct profile *profile = &context->profile;
-	const struct tree_node *nodes = profile->tree.nodes.items;
-	struct rows rows = rows_below(context, event, top);
-	struct grid grid = { .number_columns = 2 };
+	const struct format_context *context = section->context;
 
+	text_add_event_total(context->out, section->event, ESCAPE_TERMINAL);
+	if (context->is_diff)
+		text_add_base_total(context->out, &context->profile, section->event);
+	buffer_add_char(context->out, '\n');
+	print_grid(section, fill_table);
+	if (section->shown < section->count)
+		buffer_printf(context->out, "(%zu more rows; a pipe or a file gets them all)\n",
+			      section->count - section->shown);
+	if (!next_runs->count)
+		return;
 	buffer_add_text(
 		context->out,
 		"\nWhere the instructions whose address was lost usually go (by count of later runs, not by time):\n");
-	grid_add_cell(&grid, "OF ITS RUNS");
-	grid_add_cell(&grid, "RUNS");
-	grid_add_cell(&grid, "FUNCTION");
-	add_key_headings(&grid, &profile->by);
-	grid_end_row(&grid);
-	for (size_t i = 0, shown = shown_count(context, &rows); rows.all.items && i < shown; i++) {
-		u32 row = rows.all.items[i].node, function = row;
-
-		while (nodes[function].parent != top)
-			function = nodes[function].parent;
-		add_share(&grid, nodes[row].samples, nodes[function].samples);
-		buffer_add_unsigned(&grid.text, nodes[row].samples);
-		grid_end_cell(&grid);
-		add_key_cells(&grid, profile, row, profile->by.count + 1);
-	}
-	grid_print(&grid, context->out);
-	free(rows.all.items);
-}
-
-static void print_heading(struct format_context *context, const struct profile_event *event)
-{
-	struct buffer *out = context->out;
-
-	buffer_add_text(out, out->length ? "\n" : "");
-	text_add_event_total(out, event, ESCAPE_TERMINAL);
-	if (context->options.is_diff)
-		text_add_base_total(out, &context->profile, event);
-	buffer_add_char(out, '\n');
+	print_grid(next_runs, fill_next_runs);
 }
 
 static void finish(struct format_context *context)
 {
-	struct profile *profile = &context->profile;
+	struct sums *sums = context->state;
+	struct order order = order_rows(context, &sums->rows, compare_rows);
+	struct order next_order = order_rows(context, &sums->next_rows, compare_next_rows);
+	const char *gap = "";
 
-	choose_default_keys(profile);
-	tree_link(&profile->tree);
-	array_for_each(event, &profile->events) {
+	array_for_each(event, &context->profile.events) {
 		if (!event->label)
 			continue;
-		print_heading(context, event);
-		print_rows(context, event);
-		for (u32 child = profile->tree.nodes.items[event->node].first_child; child;
-		     child = profile->tree.nodes.items[child].sibling) {
-			if (is_next_run_root(profile, child) && !context->options.is_diff)
-				print_next_runs(context, event, child);
-		}
+
+		struct section section = next_section(context, &sums->rows, &order, event);
+		struct section next_runs =
+			next_section(context, &sums->next_rows, &next_order, event);
+
+		buffer_add_text(context->out, gap);
+		print_event(&section, &next_runs);
+		gap = "\n";
 	}
+	free(order.rows.items);
+	free(next_order.rows.items);
 }
 
-static void deinit(void *pointer)
+static void deinit(void *sums)
 {
-	struct table_state *state = pointer;
-
-	accesses_deinit(&state->accesses);
-	table_clear(&state->events_with_hardware, NULL);
+	sums_deinit(sums);
 }
 
 const struct format table_format = { .name = "table",
 				     .extensions = "|table|",
 				     .can_diff = true,
-				     .state_size = sizeof(struct table_state),
+				     .state_size = sizeof(struct sums),
+				     .start = start,
 				     .sample = add_sample,
 				     .finish = finish,
 				     .deinit = deinit };

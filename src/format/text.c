@@ -1,13 +1,18 @@
 /* Lines for people to read. */
 #include "format/text.h"
 
+#include <ctype.h>
+
 #include "format/format.h"
+#include "model/spell.h"
 
 #define COMM_COLUMNS 15
 
 struct text_state {
 	time_t second;
 	char clock[16];
+	ARRAY(const struct key *) details;
+	struct buffer scratch, value;
 };
 
 void text_add(struct buffer *out, const char *untrusted)
@@ -24,6 +29,12 @@ void text_add_padded(struct buffer *out, const char *untrusted, size_t columns)
 		used += (out->data[i] & 0xc0) != 0x80;
 	for (; used < columns; used++)
 		buffer_add_char(out, ' ');
+}
+
+void text_add_heading(struct buffer *out, const char *name)
+{
+	for (; *name; name++)
+		buffer_add_char(out, (char)toupper((u8)*name));
 }
 
 static void add_with_commas(struct buffer *out, u64 count)
@@ -126,43 +137,20 @@ static void add_frame(struct buffer *out, const struct frame *frame)
 		buffer_add_text(out, " (inlined)");
 }
 
-static void add_value(struct buffer *out, const struct field *field)
+static void add_field(struct text_state *state, struct buffer *out, const char *name,
+		      const struct field *field)
 {
-	switch (field->type) {
-	case FIELD_NULL:
-		buffer_add_text(out, "null");
-		break;
-	case FIELD_SIGNED:
+	buffer_add_char(out, ' ');
+	text_add(out, name);
+	buffer_add_char(out, '=');
+	if (field->type == FIELD_SIGNED) {
 		buffer_add_signed(out, (s64)field->number);
-		break;
-	case FIELD_UNSIGNED:
+	} else if (field->type == FIELD_UNSIGNED) {
 		buffer_add_unsigned(out, field->number);
-		break;
-	case FIELD_HEX:
-		add_address(out, field->number);
-		break;
-	case FIELD_TEXT:
-		buffer_add_escaped(out, field->text, field->length, ESCAPE_TERMINAL);
-		break;
-	case FIELD_ARRAY:
-		for (u32 i = 0; i < field->length; i++) {
-			buffer_add_char(out, i ? ',' : '[');
-			add_value(out, &field->items[i]);
-		}
-		buffer_add_text(out, field->length ? "]" : "[]");
-	}
-}
-
-static void add_fields(struct buffer *out, const struct sample *sample)
-{
-	for (const struct field *field = sample->fields;
-	     field && field < sample->fields + sample->field_count; field++) {
-		if (streq(field->name, "__syscall_nr"))
-			continue;
-		buffer_add_char(out, ' ');
-		text_add(out, field->name);
-		buffer_add_char(out, '=');
-		add_value(out, field);
+	} else {
+		state->value.length = 0;
+		spell_field(&state->value, field);
+		text_add(out, buffer_text(&state->value));
 	}
 }
 
@@ -188,25 +176,28 @@ static void add_datum(struct buffer *out, const char *key, const struct datum *d
 	}
 }
 
-static void add_details(struct buffer *out, const struct sample *sample)
+static void add_details(struct text_state *state, struct buffer *out, const struct sample *sample)
 {
+	const struct subject subject = subject_of(sample, &state->scratch);
+	struct field value;
+
 	if (sample->event->is_off_cpu)
 		buffer_printf(out, " %.3f ms", (double)sample->period / NS_PER_MS);
 	if (sample->has_datum)
 		add_datum(out, " addr=", &sample->datum);
 	if (sample->next_datum.address)
 		add_datum(out, " next_addr=", &sample->next_datum);
-	add_pair(out, " level=", sample->memory.level);
-	if (sample->memory.latency)
-		buffer_printf(out, " latency=%u", sample->memory.latency);
-	add_pair(out, " tlb=", sample->memory.tlb);
-	add_pair(out, " snoop=", sample->memory.snoop);
-	add_fields(out, sample);
+	array_for_each(key, &state->details) {
+		if (key_get(*key, &subject, &value) && value.type != FIELD_NULL)
+			add_field(state, out, key_short_name(*key), &value);
+	}
+	for (u32 i = 0; i < sample->field_count; i++) {
+		if (!streq(sample->fields[i].name, "__syscall_nr"))
+			add_field(state, out, sample->fields[i].name, &sample->fields[i]);
+	}
 	for (u32 i = 0; i < sample->extra_count; i++) {
-		if (sample->extras[i].type != FIELD_NULL) {
-			buffer_printf(out, " %s=", sample->extras[i].name);
-			add_value(out, &sample->extras[i]);
-		}
+		if (sample->extras[i].type != FIELD_NULL)
+			add_field(state, out, sample->extras[i].name, &sample->extras[i]);
 	}
 }
 
@@ -238,7 +229,7 @@ static void write_sample(struct format_context *context, const struct sample *sa
 	add_pair(out, "] ", sample->event->name);
 	buffer_add_text(out, ": ");
 	add_frame(out, &sample->leaf);
-	add_details(out, sample);
+	add_details(context->state, out, sample);
 	buffer_add_char(out, '\n');
 	if (sample->stack_end)
 		add_stack(out, sample);
@@ -254,10 +245,31 @@ static void write_loss(struct format_context *context, const struct loss *loss)
 	buffer_add_char(out, '\n');
 }
 
+static void start(struct format_context *context)
+{
+	struct text_state *state = context->state;
+
+	for (const struct key *key = sample_keys; key->name; key++) {
+		if (key->is_detail)
+			array_push(&state->details, key);
+	}
+}
+
+static void deinit(void *pointer)
+{
+	struct text_state *state = pointer;
+
+	free(state->details.items);
+	free(state->scratch.data);
+	free(state->value.data);
+}
+
 const struct format text_format = {
 	.name = "text",
 	.extensions = "|txt|text|log|",
 	.state_size = sizeof(struct text_state),
+	.start = start,
 	.sample = write_sample,
 	.loss = write_loss,
+	.deinit = deinit,
 };

@@ -7,6 +7,9 @@
 void text_add(struct buffer *out, const char *untrusted);
 void text_add_padded(struct buffer *out, const char *untrusted, size_t columns);
 
+/* A key's name, in capitals. */
+void text_add_heading(struct buffer *out, const char *name);
+
 /* "cpu-clock: 1.5 s in 150 samples; 3 more were lost" */
 void text_add_event_total(struct buffer *out, const struct profile_event *event,
 			  enum escape_style style);

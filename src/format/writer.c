@@ -1,10 +1,10 @@
 #include "format/writer.h"
 
+#include "base/reach.h"
+
 static void count_unwritten(struct writer *writer, u32 event, u64 samples)
 {
-	while (writer->unwritten.count <= event)
-		array_push(&writer->unwritten, 0);
-	writer->unwritten.items[event] += samples;
+	*array_reach(&writer->unwritten, event) += samples;
 }
 
 void writer_flush(struct writer *writer)
@@ -21,10 +21,10 @@ static void write_sample(struct sink *sink, const struct sample *sample)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	if (!writer->format->is_verbatim)
+	if (!writer->options.format->is_verbatim)
 		sample = blame_own_leaf(sample, &writer->blamed);
-	writer->format->sample(&writer->context, sample);
-	if (writer->format->finish)
+	writer->options.format->sample(&writer->context, sample);
+	if (writer->options.format->finish)
 		return;
 	array_push(&writer->buffered,
 		   (struct buffered_sample){ writer->output.buffer.length, sample->event->index });
@@ -37,27 +37,48 @@ static void write_loss(struct sink *sink, const struct loss *loss)
 	struct writer *writer = (struct writer *)sink;
 
 	profile_count_loss(&writer->context.profile, loss);
-	if (writer->format->loss)
-		writer->format->loss(&writer->context, loss);
+	if (writer->options.format->loss)
+		writer->options.format->loss(&writer->context, loss);
+}
+
+static int open_window(struct writer *writer)
+{
+	const struct writer_options *options = &writer->options;
+	const struct format *format = options->format;
+	const struct output_options output = {
+		.path = options->path,
+		.is_compressed = format->is_compressed,
+		.appears_whole = format->finish || options->appears_whole,
+	};
+
+	writer->context = (struct format_context){
+		.is_diff = options->is_diff,
+		.is_terminal = !options->path && isatty(STDOUT_FILENO),
+		.output = &writer->output,
+		.out = &writer->output.buffer,
+		.state = xcalloc(1, format->state_size),
+	};
+	profile_init(&writer->context.profile, options->by);
+	writer->context.profile.scale = options->scale;
+	if (format->start)
+		format->start(&writer->context);
+	return output_open(&writer->output, &output);
+}
+
+static void free_window(struct writer *writer)
+{
+	output_discard(&writer->output);
+	if (writer->options.format->deinit)
+		writer->options.format->deinit(writer->context.state);
+	profile_deinit(&writer->context.profile);
+	free(writer->context.state);
 }
 
 int writer_open(struct writer *writer, const struct writer_options *options)
 {
-	const struct format *format = options->format;
-
-	*writer = (struct writer){ .sink = { write_sample, write_loss }, .format = format };
-	writer->context =
-		(struct format_context){ .options = { options->by, options->is_diff,
-						      !options->path && isatty(STDOUT_FILENO) },
-					 .out = &writer->output.buffer,
-					 .state = xcalloc(1, format->state_size) };
-	profile_init(&writer->context.profile, &options->by);
-	writer->context.profile.scale = options->scale;
-	return output_open(&writer->output,
-			   &(struct output_options){ .path = options->path,
-						     .is_compressed = format->is_compressed,
-						     .appears_whole = format->finish ||
-								      options->appears_whole });
+	*writer = (struct writer){ .sink = { .sample = write_sample, .loss = write_loss },
+				   .options = *options };
+	return open_window(writer);
 }
 
 int writer_start(struct writer *writer)
@@ -78,8 +99,8 @@ void writer_set_span(struct writer *writer, u64 start_time, u64 duration)
 
 int writer_finish(struct writer *writer)
 {
-	if (writer->format->finish)
-		writer->format->finish(&writer->context);
+	if (writer->options.format->finish)
+		writer->options.format->finish(&writer->context);
 	writer_flush(writer);
 
 	int result = output_close(&writer->output);
@@ -91,15 +112,23 @@ int writer_finish(struct writer *writer)
 	return result;
 }
 
+int writer_next_window(struct writer *writer, const char *path)
+{
+	int result = writer_finish(writer);
+
+	free_window(writer);
+	writer->options.path = path;
+	writer->sink.is_closed = open_window(writer) || writer_start(writer);
+	if (writer->sink.is_closed)
+		output_abandon(&writer->output);
+	return writer->sink.is_closed ? -1 : result;
+}
+
 void writer_deinit(struct writer *writer)
 {
-	if (!writer->format)
+	if (!writer->options.format)
 		return;
-	output_discard(&writer->output);
-	if (writer->format->deinit)
-		writer->format->deinit(writer->context.state);
-	profile_deinit(&writer->context.profile);
-	free(writer->context.state);
+	free_window(writer);
 	free(writer->blamed.stack.items);
 	free(writer->buffered.items);
 	free(writer->unwritten.items);

@@ -10,23 +10,23 @@ struct buffered_sample {
 	u32 end, event;
 };
 
+struct writer_options {
+	const char *path; /* NULL for standard output */
+	const struct format *format;
+	const struct grouping *by; /* may be NULL */
+	bool is_diff;
+	struct base_scale scale;
+	bool appears_whole; /* even if the format streams */
+};
+
 struct writer {
 	struct sink sink;
-	const struct format *format;
+	struct writer_options options;
 	struct format_context context;
 	struct output output;
 	struct blamed_sample blamed;
 	ARRAY(struct buffered_sample) buffered;
-	ARRAY(u64) unwritten; /* samples, by event index */
-};
-
-struct writer_options {
-	const char *path; /* NULL for standard output */
-	const struct format *format;
-	struct grouping by;
-	bool is_diff;
-	struct base_scale scale;
-	bool appears_whole; /* even if the format streams */
+	ARRAY(u64) unwritten; /* samples, by event index, over all windows */
 };
 
 /*
@@ -45,4 +45,11 @@ void writer_set_span(struct writer *writer, u64 start_time, u64 duration);
 
 /* Writes whatever the format has held back, and closes the output. */
 int writer_finish(struct writer *writer);
+
+/*
+ * Finishes the output, and starts one at `path` that knows nothing of it. The sink stays the same.
+ * Returns -1 if either step failed; if the second did, the sink is closed until the next window.
+ */
+int writer_next_window(struct writer *writer, const char *path);
+
 void writer_deinit(struct writer *writer);

@@ -1,84 +1,42 @@
 #include "model/grouping.h"
 
-#include "base/alloc.h"
 #include "base/log.h"
-#include "base/suggest.h"
 
-const char *const key_names[] = { "process", "thread", "comm", "cgroup",    "sym",  "dso",
-				  "line",    "region", "page", "cacheline", "data", "node" };
-
-static int add_key(struct grouping *grouping, const char *name)
+static int add_key(struct grouping *grouping, const char *name, size_t length)
 {
-	struct suggestions near = { .typed = name };
+	struct selector added;
+	const char *problem = selector_parse(&added, name, length);
 
-	for (enum key key = 0; key < KEY_KINDS; key++) {
-		if (streq(name, key_names[key])) {
-			if (!grouping_has(grouping, key, key))
-				grouping->keys[grouping->count++] = key;
+	if (problem)
+		return log_error("bad key '%.*s' for --by: %s", (int)length, name, problem);
+	for (size_t i = 0; i < grouping->count; i++) {
+		if (streq(grouping->keys[i].name, added.name))
 			return 0;
-		}
-		suggest_offer(&near, key_names[key]);
 	}
-	return log_error(
-		"unknown key '%s' for --by: %s", name,
-		suggest_text(
-			&near,
-			"use process, thread, comm, cgroup, sym, dso, line, region, page, cacheline, data or node"));
+	if (grouping->count == MAX_GROUPING_KEYS)
+		return log_error("--by takes at most %d keys", MAX_GROUPING_KEYS);
+	grouping->keys[grouping->count++] = added;
+	return 0;
 }
 
 int grouping_parse(struct grouping *grouping, const char *list)
 {
-	AUTO_FREE char *copy = xstrdup(list);
+	do {
+		list += strspn(list, " ");
 
-	for (char *rest = copy; rest;) {
-		if (add_key(grouping, strsep(&rest, ",")))
+		size_t length = strcspn(list, ",");
+
+		if (add_key(grouping, list, length))
 			return -1;
-	}
+		list += length;
+	} while (*list++);
 	return 0;
 }
 
-static bool has_line(const struct sample *sample)
-{
-	for (u32 i = 0; i < sample->depth; i++) {
-		if (sample->stack[i].place->file)
-			return true;
-	}
-	return sample->leaf.place->file;
-}
-
-static bool has_key(const struct sample *sample, enum key key)
-{
-	switch (key) {
-	case KEY_PROCESS:
-		return sample->pid;
-	case KEY_THREAD:
-		return sample->tid;
-	case KEY_CGROUP:
-		return fields_find(sample->extras, sample->extra_count, "cgroup");
-	case KEY_LINE:
-		return has_line(sample);
-	case KEY_REGION ... KEY_NODE:
-		return sample->has_datum;
-	default:
-		return true;
-	}
-}
-
-void grouping_drop_keys_of(struct grouping *grouping, const struct sample *sample)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < grouping->count; i++) {
-		if (!has_key(sample, grouping->keys[i]))
-			grouping->keys[kept++] = grouping->keys[i];
-	}
-	grouping->count = kept;
-}
-
-bool grouping_has(const struct grouping *grouping, enum key first, enum key last)
+bool grouping_has(const struct grouping *grouping, const char *key_name)
 {
 	for (size_t i = 0; i < grouping->count; i++) {
-		if (grouping->keys[i] >= first && grouping->keys[i] <= last)
+		if (streq(grouping->keys[i].key->name, key_name))
 			return true;
 	}
 	return false;

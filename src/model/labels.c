@@ -1,8 +1,27 @@
 #include "model/labels.h"
 
-#define UNKNOWN "[unknown]"
-#define CACHE_LINE_BYTES 64
-#define PAGE_BYTES 4096
+#include "model/spell.h"
+
+/* Kinds of label that only a group has. Its number completes them. */
+enum {
+	LABEL_OF_INTEGER = LABEL_MARKER + 1,
+	LABEL_OF_HEX,
+	LABEL_OF_TIME
+};
+
+/* A sample has only its own thread's name, and the main thread may never be sampled. */
+enum name_source {
+	NAMED_BY_NOTHING,
+	NAMED_BY_A_THREAD,
+	NAMED_BY_ITS_PROGRAM,
+	NAMED_BY_ITS_MAIN_THREAD
+};
+
+struct process_name {
+	u32 label;
+	u32 name, name_and_pid; /* strings */
+	enum name_source source;
+};
 
 void labels_init(struct labels *labels)
 {
@@ -14,49 +33,59 @@ void labels_deinit(struct labels *labels)
 {
 	pool_clear(&labels->strings);
 	pool_clear(&labels->all);
+	table_clear(&labels->processes, free);
 	place_cache_clear(&labels->places);
 	free(labels->text.data);
+	free(labels->scratch.data);
+}
+
+const char *label_name(const struct labels *labels, u32 id)
+{
+	const struct label *label = label_get(labels, id);
+	const struct process_name *process =
+		label->is_process ? table_get(&labels->processes, label->pid) : NULL;
+
+	return labels_string(labels, process ? process->name_and_pid : label->name);
+}
+
+/* Empties `labels->text` into a string. */
+static u32 take_text(struct labels *labels)
+{
+	u32 string = pool_add(&labels->strings, buffer_text(&labels->text), labels->text.length);
+
+	labels->text.length = 0;
+	return string;
 }
 
 /* Its name is what has been put in `labels->text`. */
 static u32 add_label(struct labels *labels, struct label label)
 {
-	label.name = pool_add(&labels->strings, buffer_text(&labels->text), labels->text.length);
-	labels->text.length = 0;
+	if (labels->text.length)
+		label.name = take_text(labels);
 	return pool_add(&labels->all, &label, sizeof(label));
 }
 
 u32 label_of_text(struct labels *labels, enum label_kind kind, const char *text)
 {
-	buffer_add_text(&labels->text, text);
-	return add_label(labels, (struct label){ kind });
+	buffer_add_text(&labels->text, text ?: UNKNOWN_NAME);
+	return add_label(labels, (struct label){ .kind = kind });
 }
 
-/* Unnamed addresses are grouped by the function that the unwind tables say they are in. */
-static void add_function_name(struct buffer *text, const struct place *place)
+static u32 make_frame_label(struct labels *labels, enum frame_label which,
+			    const struct place *place)
 {
-	if (place->sym && *place->sym)
-		buffer_add_text(text, place->sym);
-	else if (!place->dso || (place->dso[0] == '[' && !place->func))
-		buffer_add_text(text, place->dso ?: UNKNOWN);
-	else if (place->func)
-		buffer_printf(text, "[%s+%#lx]", basename(place->dso), place->func);
-	else
-		buffer_printf(text, "[%s]", basename(place->dso));
-}
+	static const enum label_kind kinds[] = {
+		[PLACE_USER] = LABEL_USER, [PLACE_KERNEL] = LABEL_KERNEL, [PLACE_JIT] = LABEL_JIT
+	};
+	struct label label = { .kind = kinds[place->kind] };
 
-static u32 make_frame_label(struct labels *labels, enum key key, const struct frame *frame)
-{
-	const struct place *place = frame->place;
-	struct label label = { .kind = LABEL_USER + place->kind };
-
-	if (key == KEY_DSO)
-		buffer_add_text(&labels->text, place->dso ?: UNKNOWN);
-	else if (key == KEY_LINE && place->file)
+	if (which == FRAME_DSO)
+		buffer_add_text(&labels->text, place->dso ?: UNKNOWN_NAME);
+	else if (which == FRAME_LINE && place->file)
 		buffer_printf(&labels->text, "%s:%u", place->file, place->line);
 	else
-		add_function_name(&labels->text, place);
-	if (key == KEY_LOCATION) {
+		spell_function(&labels->text, place);
+	if (which == FRAME_LOCATION) {
 		label.dso = pool_add_text(&labels->strings, place->dso ?: "");
 		label.file = pool_add_text(&labels->strings, place->file ?: "");
 		label.build_id = pool_add_text(&labels->strings, place->build_id ?: "");
@@ -66,68 +95,173 @@ static u32 make_frame_label(struct labels *labels, enum key key, const struct fr
 	return add_label(labels, label);
 }
 
-u32 label_of_frame(struct labels *labels, enum key key, const struct frame *frame)
-{
-	u32 *note = &place_cache_notes(&labels->places, frame->place)[key - KEY_SYM];
+_Static_assert(FRAME_LABELS * sizeof(u32) <= PLACE_NOTE_BYTES, "a place's note holds its labels");
 
-	if (!*note)
-		*note = make_frame_label(labels, key, frame) + 1;
-	return *note - 1;
+u32 label_of_frame(struct labels *labels, enum frame_label which, const struct frame *frame)
+{
+	/* Each is a label plus one, so that 0 means "not yet made". */
+	u32 *known = place_cache_note(&labels->places, frame->place);
+
+	if (!known[which])
+		known[which] = make_frame_label(labels, which, frame->place) + 1;
+	return known[which] - 1;
 }
 
-static u32 label_of_task(struct labels *labels, enum key key, const struct sample *sample)
+static void add_name_and_id(struct buffer *text, const char *name, u32 id)
 {
-	struct label label = { .pid = sample->pid };
+	buffer_add_text(text, name);
+	buffer_add_char(text, '-');
+	buffer_add_unsigned(text, id);
+}
 
-	/* A process's threads have names of their own, and the main one may never be sampled. */
-	if (key == KEY_THREAD) {
-		label.tid = sample->tid;
-		label.comm = pool_add_text(&labels->strings, sample->comm);
+u32 label_of_thread(struct labels *labels, const struct sample *sample)
+{
+	add_name_and_id(&labels->text, sample->comm, sample->tid ?: sample->pid);
+	return add_label(labels,
+			 (struct label){ .pid = sample->pid,
+					 .tid = sample->tid,
+					 .comm = pool_add_text(&labels->strings, sample->comm) });
+}
+
+/* The outermost frame's file that is no library, or NULL. */
+static const char *program_of(const struct sample *sample)
+{
+	for (u32 i = sample->depth + 1; i--;) {
+		const char *dso = (i ? sample->stack[i - 1] : sample->leaf).place->dso;
+
+		if (dso && dso[0] == '/' && !strstr(basename(dso), ".so") &&
+		    !has_suffix(dso, ".node") && !after_prefix(dso, "/memfd:"))
+			return basename(dso);
 	}
-	buffer_add_text(&labels->text, key == KEY_THREAD ? sample->comm : "pid");
-	buffer_add_char(&labels->text, '-');
-	buffer_add_unsigned(&labels->text, label.tid ?: label.pid);
-	return add_label(labels, label);
+	return NULL;
 }
 
-static u32 label_of_datum(struct labels *labels, enum key key, u32 pid, const struct datum *datum)
+static void name_process(struct labels *labels, struct process_name *process,
+			 const struct sample *sample)
 {
-	struct label label = {};
+	enum name_source source = NAMED_BY_ITS_MAIN_THREAD;
+	const char *name = sample->comm;
 
-	if (!datum->address || (key == KEY_NODE && datum->node == NODE_UNKNOWN)) {
-		buffer_add_text(&labels->text, UNKNOWN);
-	} else if (key == KEY_NODE) {
-		buffer_add_text(&labels->text, "node");
-		buffer_add_unsigned(&labels->text, datum->node);
-	} else if (key == KEY_DATA && datum->variable) {
-		buffer_add_text(&labels->text, datum->variable);
-	} else if (key == KEY_REGION || key == KEY_DATA) {
-		buffer_add_text(&labels->text, datum->region ?: UNKNOWN);
+	if (sample->tid != sample->pid) {
+		const char *program =
+			process->source < NAMED_BY_ITS_PROGRAM ? program_of(sample) : NULL;
+
+		source = program ? NAMED_BY_ITS_PROGRAM : NAMED_BY_A_THREAD;
+		name = program ?: name;
+		if (source <= process->source)
+			return;
+	}
+	if (source == process->source && streq(name, labels_string(labels, process->name)))
+		return;
+	process->source = source;
+	process->name = pool_add_text(&labels->strings, name);
+	add_name_and_id(&labels->text, *name ? name : "pid", sample->pid);
+	process->name_and_pid = take_text(labels);
+}
+
+static u32 label_of_process(struct labels *labels, const struct sample *sample)
+{
+	struct process_name *process = table_get(&labels->processes, sample->pid);
+
+	if (!process) {
+		process = xcalloc(1, sizeof(*process));
+		process->label =
+			add_label(labels, (struct label){ .pid = sample->pid, .is_process = true });
+		table_put(&labels->processes, sample->pid, process);
+	}
+	name_process(labels, process, sample);
+	return process->label;
+}
+
+u32 label_of_variable(struct labels *labels, const struct datum *datum)
+{
+	return label_of_text(labels, LABEL_GROUP, datum->variable ?: datum->region);
+}
+
+static u32 label_of_node(struct labels *labels, const struct datum *datum)
+{
+	if (datum->node == NODE_UNKNOWN)
+		return label_of_text(labels, LABEL_GROUP, NULL);
+	buffer_add_text(&labels->text, "node");
+	buffer_add_unsigned(&labels->text, datum->node);
+	return add_label(labels, (struct label){ .kind = LABEL_GROUP });
+}
+
+static struct group group_of_value(struct labels *labels, const struct selector *selector,
+				   const struct subject *subject)
+{
+	const struct key *key = selector->key;
+	struct label label = { .kind = LABEL_GROUP };
+	struct field value;
+
+	if (!selector_get(selector, subject, &value) || value.type == FIELD_NULL)
+		return (struct group){ .label = label_of_text(labels, LABEL_GROUP, NULL) };
+	if (!field_is_integer(&value)) {
+		spell_field(&labels->text, &value);
+		return (struct group){ .label = add_label(labels, label) };
+	}
+	if (key->type == VALUE_TIME) {
+		label.kind = LABEL_OF_TIME;
+		value.number -= value.number % NS_PER_US;
 	} else {
-		/* The same address is other memory in another process. */
-		label = (struct label){ .pid = pid,
-					.address = datum->address &
-						   -(u64)(key == KEY_PAGE ? PAGE_BYTES :
-									    CACHE_LINE_BYTES) };
-		buffer_add_text(&labels->text, "0x");
-		buffer_add_hex(&labels->text, label.address);
+		label.kind = field_is_exact_integer(&value) ? LABEL_OF_INTEGER : LABEL_OF_HEX;
 	}
-	return add_label(labels, label);
+	/* The same address is other memory in another process. */
+	if (key->type == VALUE_ADDRESS && !key_is_of_frame(key))
+		label.pid = subject->sample->pid;
+	return (struct group){ .number = value.number, .label = add_label(labels, label) };
 }
 
-u32 label_of_key(struct labels *labels, enum key key, const struct sample *sample,
-		 const struct frame *frame, const struct datum *datum)
+struct group group_of(struct labels *labels, const struct selector *selector,
+		      const struct sample *sample, const struct frame *frame,
+		      const struct datum *datum)
 {
-	if (key >= KEY_REGION)
-		return label_of_datum(labels, key, sample->pid, datum);
-	if (key >= KEY_SYM)
-		return label_of_frame(labels, key, frame);
-	if (key <= KEY_THREAD)
-		return label_of_task(labels, key, sample);
-	if (key == KEY_COMM)
-		return label_of_text(labels, LABEL_GROUP, sample->comm);
+	const struct subject subject = {
+		.sample = sample, .frame = frame, .datum = datum, .scratch = &labels->scratch
+	};
 
-	const struct field *cgroup = fields_find(sample->extras, sample->extra_count, "cgroup");
+	if (selector->key->holder == IN_DATUM && !datum->address)
+		return (struct group){ .label = label_of_text(labels, LABEL_GROUP, NULL) };
+	switch (selector->key->grouping) {
+	case BY_FUNCTION:
+		return (struct group){ .label = label_of_frame(labels, FRAME_FUNCTION, frame) };
+	case BY_DSO:
+		return (struct group){ .label = label_of_frame(labels, FRAME_DSO, frame) };
+	case BY_LINE:
+		return (struct group){ .label = label_of_frame(labels, FRAME_LINE, frame) };
+	case BY_PROCESS:
+		return (struct group){ .label = label_of_process(labels, sample) };
+	case BY_THREAD:
+		return (struct group){ .label = label_of_thread(labels, sample) };
+	case BY_VARIABLE:
+		return (struct group){ .label = label_of_variable(labels, datum) };
+	case BY_NODE:
+		return (struct group){ .label = label_of_node(labels, datum) };
+	default:
+		return group_of_value(labels, selector, &subject);
+	}
+}
 
-	return label_of_text(labels, LABEL_GROUP, cgroup && cgroup->type ? cgroup->text : UNKNOWN);
+void group_spell(struct buffer *out, const struct labels *labels, struct group group)
+{
+	u32 kind = label_get(labels, group.label)->kind;
+
+	if (kind == LABEL_OF_INTEGER)
+		buffer_add_signed(out, (s64)group.number);
+	else if (kind == LABEL_OF_HEX)
+		spell_field(out, &(struct field){ .type = FIELD_HEX, .number = group.number });
+	else if (kind == LABEL_OF_TIME)
+		buffer_add_seconds(out, group.number);
+	else
+		buffer_add_text(out, label_name(labels, group.label));
+}
+
+u32 label_of_group(struct labels *labels, struct group group)
+{
+	const struct label *label = label_get(labels, group.label);
+
+	if (label->kind < LABEL_OF_INTEGER)
+		return group.label;
+	group_spell(&labels->text, labels, group);
+	return add_label(labels, (struct label){ .kind = LABEL_GROUP, .pid = label->pid });
 }

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-u32 *place_cache_add(struct place_cache *cache, struct place *place)
+void *place_cache_add(struct place_cache *cache, struct place *place)
 {
 	/* Ids are consecutive, so no place is evicted until every slot has been used. */
 	static _Atomic u64 last_id;
@@ -15,7 +15,7 @@ u32 *place_cache_add(struct place_cache *cache, struct place *place)
 	struct place_slot *slot = &cache->slots[place->id % PLACE_CACHE_SLOTS];
 
 	*slot = (struct place_slot){ .id = place->id };
-	return slot->notes;
+	return slot->note;
 }
 
 void place_cache_clear(struct place_cache *cache)

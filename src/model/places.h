@@ -7,11 +7,11 @@
 #include "model/sample.h"
 
 #define PLACE_CACHE_SLOTS (1 << 16)
-#define PLACE_NOTES 4
+#define PLACE_NOTE_BYTES 24
 
 struct place_slot {
 	u64 id;
-	u32 notes[PLACE_NOTES];
+	char note[PLACE_NOTE_BYTES];
 };
 
 /* Zeroed, it is empty. */
@@ -19,16 +19,16 @@ struct place_cache {
 	struct place_slot *slots;
 };
 
-u32 *place_cache_add(struct place_cache *cache, struct place *place);
+void *place_cache_add(struct place_cache *cache, struct place *place);
 
-/* Returns the sink's PLACE_NOTES numbers for the place, which are 0 at first and once evicted. */
-static inline u32 *place_cache_notes(struct place_cache *cache, struct place *place)
+/* Returns the sink's room for the place, zeroed at first and once evicted, until the next call. */
+static inline void *place_cache_note(struct place_cache *cache, struct place *place)
 {
 	if (cache->slots && place->id) {
 		struct place_slot *slot = &cache->slots[place->id % PLACE_CACHE_SLOTS];
 
 		if (slot->id == place->id)
-			return slot->notes;
+			return slot->note;
 	}
 	return place_cache_add(cache, place);
 }

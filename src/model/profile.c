@@ -1,8 +1,12 @@
 #include "model/profile.h"
 
+#include "base/reach.h"
+
 void profile_init(struct profile *profile, const struct grouping *by)
 {
-	*profile = (struct profile){ .by = *by };
+	*profile = (struct profile){};
+	if (by)
+		profile->by = *by;
 	labels_init(&profile->labels);
 	tree_init(&profile->tree);
 }
@@ -16,10 +20,7 @@ void profile_deinit(struct profile *profile)
 
 static struct profile_event *event_of(struct profile *profile, const struct event_label *label)
 {
-	while (profile->events.count <= label->index)
-		array_push(&profile->events, (struct profile_event){});
-
-	struct profile_event *event = &profile->events.items[label->index];
+	struct profile_event *event = array_reach(&profile->events, label->index);
 
 	if (!event->label) {
 		event->label = label;
@@ -54,37 +55,39 @@ void profile_count_loss(struct profile *profile, const struct loss *loss)
 	event_of(profile, loss->event)->lost[profile->side] += loss->count;
 }
 
-u32 profile_group(struct profile *profile, u32 node, const struct sample *sample,
-		  const struct frame *frame, const struct datum *datum)
+static u32 descend_groups(struct profile *profile, u32 node, const struct sample *sample)
 {
-	for (size_t i = 0; i < profile->by.count; i++)
-		node = tree_child(
-			&profile->tree, node,
-			label_of_key(&profile->labels, profile->by.keys[i], sample, frame, datum));
+	for (size_t i = 0; i < profile->by.count; i++) {
+		struct group group = group_of(&profile->labels, &profile->by.keys[i], sample,
+					      &sample->leaf, &sample->datum);
+
+		node = tree_child(&profile->tree, node, label_of_group(&profile->labels, group));
+	}
 	return node;
 }
 
-u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample, enum key key)
+u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample,
+		    enum frame_label which)
 {
+	static const char *const markers[] = {
+		[STACK_TRUNCATED] = "[truncated stack]", [STACK_BROKEN] = "[broken stack]"
+	};
 	struct tree *tree = &profile->tree;
 	const struct frame *leaf = sample->depth ? sample->stack : &sample->leaf;
 
-	if (sample->stack_end == STACK_TRUNCATED || sample->stack_end == STACK_BROKEN)
-		node = tree_child(tree, node,
-				  label_of_text(&profile->labels, LABEL_MARKER,
-						sample->stack_end == STACK_BROKEN ?
-							"[broken stack]" :
-							"[truncated stack]"));
+	if (markers[sample->stack_end])
+		node = tree_child(
+			tree, node,
+			label_of_text(&profile->labels, LABEL_MARKER, markers[sample->stack_end]));
 	for (size_t i = MAX(sample->depth, 1); i--;)
-		node = tree_child(tree, node, label_of_frame(&profile->labels, key, &leaf[i]));
+		node = tree_child(tree, node, label_of_frame(&profile->labels, which, &leaf[i]));
 	return node;
 }
 
 u32 profile_add_stack(struct profile *profile, const struct sample *sample)
 {
-	u32 group = profile_group(profile, profile_count(profile, sample), sample, &sample->leaf,
-				  &sample->datum);
-	u32 leaf = profile_descend(profile, group, sample, KEY_SYM);
+	u32 group = descend_groups(profile, profile_count(profile, sample), sample);
+	u32 leaf = profile_descend(profile, group, sample, FRAME_FUNCTION);
 
 	profile->tree.nodes.items[leaf].self[profile->side] += sample->period;
 	profile->tree.nodes.items[leaf].samples++;

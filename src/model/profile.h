@@ -1,6 +1,7 @@
 /* Samples added up. The tree's first level is the events, so that no two are ever summed. */
 #pragma once
 
+#include "model/grouping.h"
 #include "model/labels.h"
 #include "model/tree.h"
 
@@ -28,6 +29,7 @@ struct profile {
 	u64 start_time, end_time; /* of the run, or else of its samples; 0 if unknown */
 };
 
+/* `by` may be NULL. */
 void profile_init(struct profile *profile, const struct grouping *by);
 void profile_deinit(struct profile *profile);
 
@@ -35,12 +37,9 @@ void profile_deinit(struct profile *profile);
 u32 profile_count(struct profile *profile, const struct sample *sample);
 void profile_count_loss(struct profile *profile, const struct loss *loss);
 
-/* Follows the labels of the `by` keys down from `node`. */
-u32 profile_group(struct profile *profile, u32 node, const struct sample *sample,
-		  const struct frame *frame, const struct datum *datum);
-
-/* Follows the sample's stack down from `node`. `key` is KEY_SYM or KEY_LOCATION. */
-u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample, enum key key);
+/* Follows the sample's stack down from `node`. */
+u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample,
+		    enum frame_label which);
 
 /* Adds the sample under its event, its groups and its functions. Returns the leaf. */
 u32 profile_add_stack(struct profile *profile, const struct sample *sample);

@@ -9,20 +9,39 @@ struct recent_entry {
 	double weight, samples;
 };
 
+/* Several keys share one label. */
+static u32 label_of_keys(struct recent *recent, const struct sample *sample)
+{
+	struct labels *labels = &recent->labels;
+
+	recent->text.length = 0;
+	for (size_t i = 0; i < recent->by->count; i++) {
+		struct group group = group_of(labels, &recent->by->keys[i], sample, &sample->leaf,
+					      &sample->datum);
+
+		if (recent->by->count == 1)
+			return label_of_group(labels, group);
+		buffer_add_text(&recent->text, i ? "  " : "");
+		group_spell(&recent->text, labels, group);
+	}
+	return label_of_text(labels, LABEL_GROUP, buffer_text(&recent->text));
+}
+
 static void add_sample(struct sink *sink, const struct sample *sample)
 {
-	static const enum key keys[] = { [VIEW_FUNCTIONS] = KEY_SYM,
-					 [VIEW_THREADS] = KEY_THREAD,
-					 [VIEW_FILES] = KEY_DSO,
-					 [VIEW_NAMES] = KEY_COMM };
 	struct recent *recent = (struct recent *)sink;
-	struct recent_entry wanted = { sample->event->index, sample->tid };
+	struct labels *labels = &recent->labels;
+	struct recent_entry wanted = { .event = sample->event->index, .tid = sample->tid };
 
-	for (enum recent_view view = 0; view < VIEW_COUNT; view++)
-		wanted.labels[view] =
-			label_of_key(&recent->labels, keys[view], sample, &sample->leaf, NULL);
+	wanted.labels[VIEW_FUNCTIONS] = label_of_frame(labels, FRAME_FUNCTION, &sample->leaf);
+	wanted.labels[VIEW_THREADS] = label_of_thread(labels, sample);
+	wanted.labels[VIEW_FILES] = label_of_frame(labels, FRAME_DSO, &sample->leaf);
+	wanted.labels[VIEW_NAMES] = label_of_text(labels, LABEL_GROUP, sample->comm);
+	if (recent->by->count)
+		wanted.labels[VIEW_KEYS] = label_of_keys(recent, sample);
 
-	u64 key = hash_bytes(&wanted, offsetof(struct recent_entry, weight), 0);
+	u64 key = hash_bytes(&wanted, offsetof(struct recent_entry, labels) + sizeof(wanted.labels),
+			     0);
 	struct recent_entry *entry = table_get(&recent->entries, key);
 
 	if (!entry)
@@ -37,9 +56,9 @@ static void add_loss(struct sink *sink, const struct loss *loss)
 	((struct recent *)sink)->lost += loss->count;
 }
 
-void recent_init(struct recent *recent)
+void recent_init(struct recent *recent, const struct grouping *by)
 {
-	*recent = (struct recent){ { add_sample, add_loss } };
+	*recent = (struct recent){ .sink = { .sample = add_sample, .loss = add_loss }, .by = by };
 	labels_init(&recent->labels);
 }
 
@@ -47,6 +66,8 @@ void recent_deinit(struct recent *recent)
 {
 	table_clear(&recent->entries, free);
 	labels_deinit(&recent->labels);
+	free(recent->text.data);
+	recent->text = (struct buffer){};
 }
 
 static bool fade_entry(void *value, void *factor)
@@ -82,6 +103,7 @@ static int heaviest_first(const void *left, const void *right)
 void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_view view,
 		 struct recent_rows *rows)
 {
+	enum recent_view detail = view == VIEW_FUNCTIONS ? VIEW_FILES : VIEW_FUNCTIONS;
 	ARRAY(struct recent_row) entries = {};
 	struct table row_by_label = {};
 
@@ -91,12 +113,10 @@ void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_vi
 		const struct recent_entry *entry = slot->value;
 
 		if (entry->event == event && (tid == ANY_THREAD || entry->tid == tid))
-			array_push(&entries,
-				   (struct recent_row){
-					   entry->labels[view],
-					   entry->labels[view == VIEW_FUNCTIONS ? VIEW_FILES :
-										  VIEW_FUNCTIONS],
-					   entry->tid, entry->weight });
+			array_push(&entries, (struct recent_row){ .label = entry->labels[view],
+								  .detail = entry->labels[detail],
+								  .tid = entry->tid,
+								  .weight = entry->weight });
 	}
 	/* A row takes its detail from its first entry, which is the heaviest. */
 	array_sort(&entries, heaviest_first);

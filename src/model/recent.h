@@ -1,6 +1,7 @@
 /* The weight of each thread's functions over the last few seconds, for `top`. */
 #pragma once
 
+#include "model/grouping.h"
 #include "model/labels.h"
 
 enum recent_view {
@@ -8,6 +9,7 @@ enum recent_view {
 	VIEW_THREADS,
 	VIEW_FILES,
 	VIEW_NAMES,
+	VIEW_KEYS, /* those of --by */
 	VIEW_COUNT
 };
 
@@ -15,7 +17,9 @@ enum recent_view {
 
 struct recent {
 	struct sink sink;
+	const struct grouping *by;
 	struct labels labels;
+	struct buffer text;
 	struct table entries;
 	double seconds; /* that the weights stand for, faded as they are */
 	u64 samples, lost;
@@ -32,7 +36,7 @@ struct recent_rows {
 	double total;
 };
 
-void recent_init(struct recent *recent);
+void recent_init(struct recent *recent, const struct grouping *by);
 void recent_deinit(struct recent *recent);
 
 /*

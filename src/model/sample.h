@@ -59,6 +59,7 @@ struct memory_access {
 };
 
 #define NODE_UNKNOWN (-1)
+#define CACHE_LINE_BYTES 64
 
 /* A data address and what is there. */
 struct datum {
@@ -75,7 +76,9 @@ enum field_type {
 	FIELD_UNSIGNED,
 	FIELD_HEX,
 	FIELD_TEXT,
-	FIELD_ARRAY
+	FIELD_ARRAY,
+	FIELD_OBJECT, /* its items have names */
+	FIELD_BOOL
 };
 
 struct field {
@@ -93,6 +96,12 @@ struct field {
  * While items are still being added they may move, so an array's `number` is its first one's index.
  */
 void fields_link_items(struct field *fields, size_t count, const struct field *items);
+
+static inline bool field_is_integer(const struct field *field)
+{
+	return field->type == FIELD_SIGNED || field->type == FIELD_UNSIGNED ||
+	       field->type == FIELD_HEX;
+}
 
 /* A NULL `text` makes the field null. */
 static inline struct field field_of_text(const char *name, const char *text)

@@ -1,7 +1,7 @@
 /* The expression of --where, as a tree that anyone may walk. */
 #pragma once
 
-#include "model/sample.h"
+#include "model/selector.h"
 
 enum where_kind {
 	WHERE_COMPARE,
@@ -31,8 +31,10 @@ struct where_comparison {
 	enum where_operator op;
 	const char *text; /* the value as it was typed, without its quotes */
 	bool is_number;
-	bool is_negative; /* `number` is then an s64 */
-	u64 number;	  /* times are in nanoseconds, and sizes in bytes */
+	bool is_negative;	  /* `number` is then an s64 */
+	u64 number;		  /* times are in nanoseconds, and sizes in bytes */
+	struct selector selector; /* finds `key` and `field` in a sample */
+	u32 position;		  /* of the name in the expression, from 1 */
 };
 
 struct where {
@@ -40,3 +42,25 @@ struct where {
 	struct where *left, *right;	    /* of WHERE_AND and WHERE_OR */
 	struct where_comparison comparison; /* of WHERE_COMPARE */
 };
+
+/* Sets `*where`, or if it is set already, joins the expression to it with &&. */
+int where_parse(struct where **where, const char *text);
+void where_destroy(struct where *where);
+
+/* Zeroed, it is ready. */
+struct where_scratch {
+	struct buffer value, text;
+};
+
+static inline void where_scratch_deinit(struct where_scratch *scratch)
+{
+	free(scratch->value.data);
+	free(scratch->text.data);
+}
+
+/* The keys of a frame are those of the sample's own. */
+bool where_holds(const struct where *where, const struct sample *sample,
+		 struct where_scratch *scratch);
+
+/* A name such as operator[] also matches itself. */
+bool wildcard_matches(const char *pattern, const char *text);

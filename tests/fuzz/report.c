@@ -19,12 +19,19 @@ static void read_bytes(const u8 *data, size_t size, struct catalog *events, stru
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
-	static const struct format *const formats[] = { &json_format,  &text_format,   &perf_format,
-							&table_format, &folded_format, &svg_format,
-							&html_format,  &pprof_format };
-	struct writer_options options = { "/dev/null",
-					  formats[size % ARRAY_SIZE(formats)],
-					  { { size / 8 % KEY_KINDS }, size / 96 % 2 } };
+	struct grouping by = {};
+	size_t format_count = 0, key_count = 0;
+
+	while (formats[format_count])
+		format_count++;
+	while (sample_keys[key_count].name)
+		key_count++;
+	if (size % 3)
+		grouping_parse(&by, sample_keys[size / 8 % key_count].name);
+
+	struct writer_options options = { .path = "/dev/null",
+					  .format = formats[size % format_count],
+					  .by = &by };
 	struct catalog events = {};
 	struct writer writer;
 

@@ -2,8 +2,9 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
 
-// A cell is seven numbers in a row.
-const WHAT = 0, EVENT = 1, THREAD = 2, FIRST = 3, LAST = 4, WEIGHT = 5, NOTE = 6, CELL = 7;
+// A cell is eight numbers in a row.
+const WHAT = 0, EVENT = 1, THREAD = 2, FIRST = 3, LAST = 4, WEIGHT = 5, NOTE = 6, MERGED = 7;
+const CELL = 8;
 const nodeCount = data.nodes.length / 2;
 const parentOf = node => data.nodes[2 * node];
 const labelOf = node => data.nodes[2 * node + 1];
@@ -20,13 +21,37 @@ function forEachCell(cells, visit) {
     if (isChosen[cells[at + EVENT]]) visit(at);
 }
 
-// A stretch off the CPU can span buckets, and counts by the part that is in the range.
+// A large profile has the light cells of its stacks merged, and each thread's activity beside them.
+const hasMergedCells = data.activity.length > 0;
+const activityCells = hasMergedCells ? data.activity : data.stacks;
+
+function spread(buckets, cells, at) {
+  const first = cells[at + FIRST], last = cells[at + LAST];
+  for (let bucket = first; bucket <= last; bucket++)
+    buckets[bucket] += cells[at + WEIGHT] / (last - first + 1);
+}
+
+// For each event and thread, its weight up to and including each bucket.
+const activityUpTo = [];
+for (let at = 0; at < data.activity.length; at += CELL) {
+  const ofEvent = activityUpTo[data.activity[at + EVENT]] ??= [];
+  spread(ofEvent[data.activity[at + THREAD]] ??= new Float64Array(data.buckets), data.activity, at);
+}
+for (const sums of activityUpTo.flat())
+  for (let bucket = 1; bucket < sums.length; bucket++) sums[bucket] += sums[bucket - 1];
+
+// A wait can span buckets, and counts by the part that is in the range. A merged cell counts by the
+// part of its thread's activity that is.
 function chosenWeight(cells, at) {
   if (choice.hiddenThreads.has(cells[at + THREAD])) return 0;
   if (!choice.range) return cells[at + WEIGHT];
   const first = cells[at + FIRST], last = cells[at + LAST];
-  const inside = Math.min(last, choice.range[1]) - Math.max(first, choice.range[0]) + 1;
-  return cells[at + WEIGHT] * Math.max(inside, 0) / (last - first + 1);
+  const from = Math.max(first, choice.range[0]), to = Math.min(last, choice.range[1]);
+  if (from > to) return 0;
+  if (!cells[at + MERGED]) return cells[at + WEIGHT] * (to - from + 1) / (last - first + 1);
+  const sums = activityUpTo[cells[at + EVENT]][cells[at + THREAD]];
+  const between = (start, end) => sums[end] - (sums[start - 1] ?? 0);
+  return cells[at + WEIGHT] * between(from, to) / (between(first, last) || 1);
 }
 
 function sumStacks() {
@@ -39,15 +64,14 @@ function sumStacks() {
 
 // Threads, busiest first, each with its weight in every bucket.
 function sumThreads() {
-  const threads = new Map(), cells = data.stacks;
+  const threads = new Map(), cells = activityCells;
   forEachCell(cells, at => {
-    const label = cells[at + THREAD], first = cells[at + FIRST], last = cells[at + LAST];
+    const label = cells[at + THREAD];
     if (!threads.has(label))
       threads.set(label, { label, weight: 0, buckets: new Float32Array(data.buckets) });
     const thread = threads.get(label);
     thread.weight += cells[at + WEIGHT];
-    for (let bucket = first; bucket <= last; bucket++)
-      thread.buckets[bucket] += cells[at + WEIGHT] / (last - first + 1);
+    spread(thread.buckets, cells, at);
   });
   return [...threads.values()].sort((a, b) => b.weight - a.weight);
 }

@@ -44,7 +44,8 @@ function listThreads() {
 function drawTimelines() {
   const [first, last] = choice.range ?? [];
   byId("range").textContent = choice.range
-    ? `${secondsAt(first).toFixed(3)} s to ${secondsAt(last + 1).toFixed(3)} s; click to clear.`
+    ? `${secondsAt(first).toFixed(3)} s to ${secondsAt(last + 1).toFixed(3)} s; click to clear.` +
+      (hasMergedCells ? " The profile is large, so light stacks are estimated within a range." : "")
     : "Drag across a timeline to choose a range.";
   drawAxis();
   drawActivity(filteredThreads().slice(0, MAX_LISTED_THREADS));

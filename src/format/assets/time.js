@@ -52,7 +52,7 @@ function sumAddresses() {
     if (choice.hiddenThreads.has(cells[at + THREAD])) return;
     if (!rows.has(what))
       rows.set(what, { what, region: cells[at + NOTE], buckets: new Float32Array(data.buckets) });
-    rows.get(what).buckets[cells[at + LAST]] += cells[at + WEIGHT];
+    spread(rows.get(what).buckets, cells, at);
   });
   heatRows = [...rows.values()].sort((a, b) => a.what - b.what);
 }
