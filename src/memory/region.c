@@ -15,12 +15,14 @@ void regions_deinit(struct regions *regions)
 static int node_of(struct regions *regions, const struct code_reader *reader, u64 address)
 {
 	u64 page = address & PAGE_MASK, time = reader->index->tracker->time;
-	typeof(regions->nodes[0]) *cached = &regions->nodes[(page >> 12) % NODE_CACHE_SIZE];
+	struct page_node *cached = &regions->nodes[(page >> 12) % NODE_CACHE_SIZE];
 	struct host *host = reader->index->host;
 
 	if (cached->page != page || cached->pid != reader->process->pid ||
 	    time - cached->time > NODE_TRUSTED_NS) {
-		*cached = (typeof(*cached)){ page, time, reader->process->pid };
+		*cached = (struct page_node){ .page = page,
+					      .time = time,
+					      .pid = reader->process->pid };
 		cached->node = host->node_of_page(host, reader->tid, page);
 	}
 	return cached->node;
@@ -30,9 +32,9 @@ static int node_of(struct regions *regions, const struct code_reader *reader, u6
 static const struct mapping *adjoining_below(const struct code_reader *reader,
 					     const struct mapping *mapping)
 {
-	bool is_first = mapping == reader->process->space->mappings.items;
+	const struct mapping *below = space_below(reader->process->space, mapping->start);
 
-	return !is_first && mapping[-1].end == mapping->start ? mapping - 1 : NULL;
+	return below && below->end == mapping->start ? below : NULL;
 }
 
 /*
@@ -61,29 +63,33 @@ static void mark_stack(const struct code_reader *reader, struct mapping *mapping
 /* A fault that grows the main stack comes before the record of that growth. */
 static struct mapping *find_mapping(const struct space *space, u64 address)
 {
-	size_t index = space_search(space, address);
-	struct mapping *next =
-		space && index < space->mappings.count ? &space->mappings.items[index] : NULL;
+	struct mapping *mapping = space_at_or_above(space, address);
 
-	return next && (next->start <= address ||
-			(next->kind == MAPPING_STACK && next->start - address < MAX_STACK_GROWTH)) ?
-		       next :
-		       NULL;
+	if (!mapping || mapping->start <= address)
+		return mapping;
+	if (mapping->kind == MAPPING_STACK && mapping->start - address < MAX_STACK_GROWTH)
+		return mapping;
+	return NULL;
 }
 
-/*
- * Returns whether the address is in a loaded binary. Its zeroed data is anonymous, after its last
- * piece.
- */
-static bool describe_binary(struct code_reader *reader, const struct mapping *mapping,
-			    struct datum *datum)
+/* What a namer is given. */
+struct data_query {
+	struct code_reader *reader;
+	const struct mapping *mapping;
+	struct region_label *label;
+};
+
+/* A binary's zeroed data is anonymous, after its last piece. */
+static bool name_in_binary(const struct data_query *query, struct datum *datum)
 {
-	const struct mapping *below = adjoining_below(reader, mapping);
-	bool follows_file = below && below->kind == MAPPING_FILE;
+	struct code_reader *reader = query->reader;
+	const struct mapping *below = adjoining_below(reader, query->mapping);
 	u64 in_file;
-	const struct mapping *text = mapping->kind == MAPPING_FILE || follows_file ?
-					     code_find_binary(reader, datum->address, &in_file) :
-					     NULL;
+
+	if (query->mapping->kind != MAPPING_FILE && !(below && below->kind == MAPPING_FILE))
+		return false;
+
+	const struct mapping *text = code_find_binary(reader, datum->address, &in_file);
 
 	if (!text)
 		return false;
@@ -134,6 +140,18 @@ static const char *label_of(struct region_label *label, const struct code_reader
 	}
 }
 
+static bool name_by_mapping(const struct data_query *query, struct datum *datum)
+{
+	datum->region = label_of(query->label, query->reader, query->mapping, datum->address);
+	return true;
+}
+
+/* Each in turn adds what it knows of an address, and returns true if the rest need not be asked. */
+static bool (*const namers[])(const struct data_query *query, struct datum *datum) = {
+	name_in_binary,
+	name_by_mapping,
+};
+
 struct datum regions_describe(struct regions *regions, struct code_reader *reader, u64 address,
 			      const struct sample_payload *payload, int slot)
 {
@@ -157,7 +175,14 @@ struct datum regions_describe(struct regions *regions, struct code_reader *reade
 	/* The kernel reports the heap's first piece before it calls it the heap. */
 	if (mapping->kind == MAPPING_ANONYMOUS && mapping->start == payload->heap_start)
 		mapping->kind = MAPPING_HEAP;
-	if (!describe_binary(reader, mapping, &datum))
-		datum.region = label_of(&regions->labels[slot], reader, mapping, address);
+
+	const struct data_query query = { .reader = reader,
+					  .mapping = mapping,
+					  .label = &regions->labels[slot] };
+
+	for (size_t i = 0; i < ARRAY_SIZE(namers); i++) {
+		if (namers[i](&query, &datum))
+			break;
+	}
 	return datum;
 }

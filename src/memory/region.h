@@ -15,7 +15,7 @@ struct region_label {
 
 /* Zeroed, it is ready. */
 struct regions {
-	struct {
+	struct page_node {
 		u64 page, time;
 		u32 pid;
 		int node;

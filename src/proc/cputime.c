@@ -3,6 +3,7 @@
 #include "base/fs.h"
 
 #define COLUMN_CHILDREN_USER_TIME 16
+#define COLUMN_CHILDREN_SYSTEM_TIME 17
 
 static bool add_process(u32 pid, u64 *sum)
 {
@@ -25,15 +26,8 @@ static bool add_thread(const struct named_task *task, u64 *sum)
 
 static u64 time_of_reaped_children(u32 pid)
 {
-	AUTO_FREE char *line = fs_read("/proc/%u/stat", pid);
-	char *next = line ? strrchr(line, ')') : NULL;
-
-	for (int column = 2; next && column < COLUMN_CHILDREN_USER_TIME; column++)
-		next = strchr(next + 1, ' ');
-	if (!next)
-		return 0;
-
-	u64 user = strtoull(next, &next, 10), system = strtoull(next, NULL, 10);
+	u64 user = procfs_stat_column(pid, COLUMN_CHILDREN_USER_TIME);
+	u64 system = procfs_stat_column(pid, COLUMN_CHILDREN_SYSTEM_TIME);
 
 	return (user + system) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
 }

@@ -42,8 +42,7 @@ long procfs_status(u32 id, const char *key)
 	return strtol(strrchr(line, '\t'), NULL, 10);
 }
 
-/* Columns are numbered as in proc(5). */
-static u64 stat_column(u32 pid, int wanted)
+u64 procfs_stat_column(u32 pid, int wanted)
 {
 	AUTO_FREE char *line = fs_read("/proc/%u/stat", pid);
 	/* The name, which is column 2, may hold anything; but the last parenthesis ends it. */
@@ -56,12 +55,12 @@ static u64 stat_column(u32 pid, int wanted)
 
 u32 procfs_parent(u32 pid)
 {
-	return stat_column(pid, 4);
+	return procfs_stat_column(pid, 4);
 }
 
 u64 procfs_start_time(u32 pid)
 {
-	u64 since_boot = stat_column(pid, 22) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
+	u64 since_boot = procfs_stat_column(pid, 22) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
 
 	return since_boot ? clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot : 0;
 }
@@ -97,9 +96,9 @@ bool procfs_is_dying(u32 pid)
 	for (size_t i = 0; i < threads.all.count && !has_survivor; i++) {
 		u32 tid = threads.all.items[i];
 		/* In this order, since the signal is taken just before the flags are set. */
-		bool is_killed = stat_column(tid, 31) & 1 << (SIGKILL - 1);
+		bool is_killed = procfs_stat_column(tid, 31) & 1 << (SIGKILL - 1);
 
-		has_survivor = !is_killed && !(stat_column(tid, 9) & PF_SIGNALED) &&
+		has_survivor = !is_killed && !(procfs_stat_column(tid, 9) & PF_SIGNALED) &&
 			       (tid != pid || procfs_has_memory(tid));
 	}
 	free(threads.all.items);

@@ -14,7 +14,8 @@ void procfs_list(struct ids *ids, const char *directory);
 /* Returns the last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; else -1. */
 long procfs_status(u32 id, const char *key);
 
-/* Both return 0 if the process is gone. */
+/* These return 0 if the process is gone. Columns are numbered as in proc(5). */
+u64 procfs_stat_column(u32 pid, int wanted);
 u32 procfs_parent(u32 pid);
 u64 procfs_start_time(u32 pid); /* Unix nanoseconds */
 

@@ -1,5 +1,10 @@
 #include "proc/space.h"
 
+#include <errno.h>
+
+#include "base/fs.h"
+#include "model/sample.h"
+
 struct space *space_share(struct space *space)
 {
 	if (space)
@@ -11,10 +16,57 @@ void space_put(struct space *space)
 {
 	if (!space || --space->references)
 		return;
-	array_for_each(mapping, &space->mappings)
+	space_for_each(mapping, space)
 		file_put(mapping->file);
-	free(space->mappings.items);
+	ranges_deinit(&space->mappings);
 	free(space);
+}
+
+struct mapping *space_at_or_above(const struct space *space, u64 address)
+{
+	return space ? ranges_first_ending_after(&space->mappings, address) : NULL;
+}
+
+struct mapping *space_below(const struct space *space, u64 address)
+{
+	return space ? ranges_last_ending_by(&space->mappings, address) : NULL;
+}
+
+struct mapping *space_find(const struct space *space, u64 address)
+{
+	struct mapping *mapping = space_at_or_above(space, address);
+
+	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+struct mapping mapping_slice(const struct mapping *whole, u64 start, u64 end)
+{
+	struct mapping part = *whole;
+
+	part.start = MAX(start, whole->start);
+	part.end = MIN(end, whole->end);
+	part.offset += part.start - whole->start;
+	file_ref(part.file);
+	return part;
+}
+
+static u64 code_bytes_of(const struct mapping *mapping)
+{
+	if (!mapping->executable || is_kernel_address(mapping->start))
+		return 0;
+	return mapping->end - mapping->start;
+}
+
+/* Takes over the reference to the file. */
+static void add(struct space *space, struct mapping mapping)
+{
+	if (mapping.start >= mapping.end) {
+		file_put(mapping.file);
+		return;
+	}
+	if (!ranges_insert(&space->mappings, &mapping))
+		fs_exit_if_exhausted(ENOMEM);
+	space->code_bytes += code_bytes_of(&mapping);
 }
 
 static struct space *make_private(struct space **shared)
@@ -23,85 +75,38 @@ static struct space *make_private(struct space **shared)
 
 	if (old && old->references == 1)
 		return old;
-	*shared = xcalloc(1, sizeof(**shared));
-	(*shared)->references = 1;
-	for (size_t i = 0; old && i < old->mappings.count; i++) {
-		file_ref(old->mappings.items[i].file);
-		array_push(&(*shared)->mappings, old->mappings.items[i]);
-	}
+
+	struct space *copy = xcalloc(1, sizeof(*copy));
+
+	copy->references = 1;
+	copy->mappings.item_size = sizeof(struct mapping);
+	space_for_each(mapping, old)
+		add(copy, mapping_slice(mapping, 0, UINT64_MAX));
 	space_put(old);
-	return *shared;
+	*shared = copy;
+	return copy;
 }
 
-size_t space_search(const struct space *space, u64 address)
+void space_remove(struct space **shared, u64 start, u64 end)
 {
-	size_t low = 0, high = space ? space->mappings.count : 0;
+	const struct mapping *found;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
+	while (start < end && (found = space_at_or_above(*shared, start)) && found->start < end) {
+		const struct mapping old = *found;
+		struct space *space = make_private(shared);
 
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
+		ranges_remove(&space->mappings, old.start);
+		space->code_bytes -= code_bytes_of(&old);
+		add(space, mapping_slice(&old, 0, start));
+		add(space, mapping_slice(&old, end, UINT64_MAX));
+		file_put(old.file);
 	}
-	return low;
-}
-
-struct mapping *space_find(const struct space *space, u64 address)
-{
-	size_t index = space_search(space, address);
-
-	if (!space || index == space->mappings.count ||
-	    space->mappings.items[index].start > address)
-		return NULL;
-	return &space->mappings.items[index];
-}
-
-static struct mapping slice(const struct mapping *whole, u64 start, u64 end)
-{
-	struct mapping part = *whole;
-
-	part.offset += start - whole->start;
-	part.start = start;
-	part.end = end;
-	file_ref(part.file);
-	return part;
-}
-
-/* Puts `replacement`, or nothing, in the place of [start, end). */
-static void replace(struct space *space, u64 start, u64 end, const struct mapping *replacement)
-{
-	size_t first = space_search(space, start), last = first, count = 0;
-	struct mapping pieces[3], *items;
-
-	array_reserve(&space->mappings, space->mappings.count + 2);
-	items = space->mappings.items;
-	while (last < space->mappings.count && items[last].start < end)
-		last++;
-	if (first < last && items[first].start < start)
-		pieces[count++] = slice(&items[first], items[first].start, start);
-	if (replacement)
-		pieces[count++] = *replacement;
-	if (first < last && items[last - 1].end > end)
-		pieces[count++] = slice(&items[last - 1], end, items[last - 1].end);
-	for (size_t i = first; i < last; i++)
-		file_put(items[i].file);
-	if (first + count != last)
-		memmove(items + first + count, items + last,
-			(space->mappings.count - last) * sizeof(*items));
-	memcpy(items + first, pieces, count * sizeof(*items));
-	space->mappings.count += count - (last - first);
 }
 
 void space_insert(struct space **space, const struct mapping *mapping)
 {
-	replace(make_private(space), mapping->start, mapping->end, mapping);
-}
-
-void space_remove(struct space **space, u64 start, u64 end)
-{
-	replace(make_private(space), start, end, NULL);
+	space_remove(space, mapping->start, mapping->end);
+	add(make_private(space), *mapping);
 }
 
 static enum mapping_kind classify(const struct reported_mapping *report)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proc/file.h"
+#include "proc/ranges.h"
 
 enum mapping_kind {
 	MAPPING_FILE,
@@ -31,7 +32,8 @@ struct mapping {
 
 struct space {
 	u32 references;
-	ARRAY(struct mapping) mappings;
+	struct ranges mappings;
+	u64 code_bytes; /* in executable mappings, as the kernel counts them */
 };
 
 /* NULL is the empty space. */
@@ -42,9 +44,19 @@ void space_put(struct space *space);
 void space_insert(struct space **space, const struct mapping *mapping);
 void space_remove(struct space **space, u64 start, u64 end);
 
-/* Returns the index of the first mapping that ends after `address`. */
-size_t space_search(const struct space *space, u64 address);
+/* These return NULL if there is none. Any change makes pointers to mappings stale. */
 struct mapping *space_find(const struct space *space, u64 address);
+struct mapping *space_at_or_above(const struct space *space, u64 address);
+struct mapping *space_below(const struct space *space, u64 address);
+
+/* Visits the mappings that overlap [from, to), in order. */
+#define space_for_each_in(each, space, from, to)                                                \
+	for (struct mapping *each = space_at_or_above(space, from); each && each->start < (to); \
+	     each = space_at_or_above(space, each->end))
+#define space_for_each(each, space) space_for_each_in(each, space, 0, UINT64_MAX)
+
+/* Returns the part of a mapping that is within [start, end), with a new reference to its file. */
+struct mapping mapping_slice(const struct mapping *whole, u64 start, u64 end);
 
 /* Classifies a reported mapping, and takes a reference to its file if it has one. */
 struct mapping mapping_from_report(struct files *files, const struct reported_mapping *report,

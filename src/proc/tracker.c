@@ -14,6 +14,7 @@ void tracker_init(struct tracker *tracker, size_t max_open_files)
 static void process_reset(struct process *process, struct space *space, bool is_complete)
 {
 	space_put(process->space);
+	space_put(process->before_gap);
 	attachment_clear(&process->jit_map);
 	*process =
 		(struct process){ .pid = process->pid, .space = space, .is_complete = is_complete };
@@ -29,7 +30,7 @@ static void process_destroy(void *process)
 void tracker_deinit(struct tracker *tracker)
 {
 	table_clear(&tracker->processes, process_destroy);
-	table_clear(&tracker->bystanders, NULL);
+	table_clear(&tracker->non_targets, NULL);
 	free(tracker->pending.items);
 	files_deinit(&tracker->files);
 }
@@ -51,18 +52,18 @@ static bool is_followed(struct tracker *tracker, u32 pid)
 {
 	if (table_get(&tracker->processes, pid))
 		return true;
-	if (!pid || table_get(&tracker->bystanders, pid))
+	if (!pid || table_get(&tracker->non_targets, pid))
 		return false;
 	if (tracker->host->is_target(tracker->host, pid))
 		return true;
-	table_put(&tracker->bystanders, pid, tracker);
+	table_put(&tracker->non_targets, pid, tracker);
 	return false;
 }
 
 static bool is_of_interest(struct tracker *tracker, const struct change *change)
 {
 	if (change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK)
-		table_remove(&tracker->bystanders, change->pid);
+		table_remove(&tracker->non_targets, change->pid);
 	switch (change->kind) {
 	case CHANGE_FORK:
 		return table_get(&tracker->processes, change->pid) ||
@@ -136,43 +137,106 @@ static struct space *read_maps(struct tracker *tracker, u32 pid)
 	return space;
 }
 
-/* /proc shows the present, and the tracker is in the past: take out what has changed since. */
-static void undo_pending(const struct tracker *tracker, u32 pid, struct space **space)
+/*
+ * The host shows the present, and the tracker is in the past: takes out what has changed since.
+ * Returns false if some of those changes were lost.
+ */
+static bool undo_pending(const struct tracker *tracker, u32 pid, struct space **space)
 {
+	bool has_gap = false;
+
 	for (size_t i = tracker->applied; i < tracker->pending.count; i++) {
 		const struct pending_change *change = &tracker->pending.items[i];
 
-		if (change->pid == pid && change->kind == CHANGE_MAP)
+		if (change->kind == CHANGE_GAP)
+			has_gap = true;
+		else if (change->pid == pid && change->kind == CHANGE_MAP)
 			space_remove(space, change->mapping.start, change->mapping.end);
-		else if (change->kind == CHANGE_UNMAP)
-			continue;
-		else if (change->pid == pid || change->kind == CHANGE_GAP)
+		else if (change->pid == pid && change->kind != CHANGE_UNMAP)
 			space_remove(space, 0, UINT64_MAX);
 	}
+	return !has_gap;
+}
+
+static void overlay(struct space **space, const struct space *top)
+{
+	space_for_each(mapping, top) {
+		file_ref(mapping->file);
+		space_insert(space, mapping);
+	}
+}
+
+static bool is_same_mapping(const struct mapping *old, const struct mapping *present)
+{
+	if (old->executable != present->executable)
+		return false;
+	if (present->kind == MAPPING_FILE)
+		return old->file == present->file &&
+		       old->start - old->offset == present->start - present->offset;
+	if (present->executable)
+		return old->kind == present->kind || old->checked_for_moved_text;
+	if (present->kind == MAPPING_ANONYMOUS || present->kind == MAPPING_SHARED)
+		return old->kind == present->kind && old->start == present->start &&
+		       old->end == present->end;
+	return old->kind == present->kind;
+}
+
+/*
+ * The lost changes are usually some other process's. A mapping that was there before the gap, and
+ * still is, was there throughout, unless its process is one that unloads code and may load it
+ * again.
+ */
+static void keep_what_outlasted_gap(struct process *process, const struct space *present)
+{
+	struct space *kept = NULL;
+
+	space_for_each(old, process->swaps_code ? NULL : process->before_gap) {
+		space_for_each_in(mapping, present, old->start, old->end) {
+			if (!is_same_mapping(old, mapping))
+				continue;
+
+			struct mapping part = mapping_slice(old, mapping->start, mapping->end);
+
+			space_insert(&kept, &part);
+		}
+	}
+	/* It may be another program by now. */
+	if (!kept)
+		attachment_clear(&process->jit_map);
+	overlay(&kept, process->space);
+	space_put(process->space);
+	space_put(process->before_gap);
+	process->space = kept;
+	process->before_gap = NULL;
 }
 
 static void complete(struct tracker *tracker, struct process *process)
 {
-	struct space *space = read_maps(tracker, process->pid);
+	struct space *present = read_maps(tracker, process->pid);
 
 	tracker->host->read_changes(tracker->host);
-	undo_pending(tracker, process->pid, &space);
-	/* What the records have told us is of the right time, so it goes on top. */
-	for (size_t i = 0; process->space && i < process->space->mappings.count; i++) {
-		file_ref(process->space->mappings.items[i].file);
-		space_insert(&space, &process->space->mappings.items[i]);
-	}
-	space_put(process->space);
-	process->space = space;
-	process->is_complete = true;
+
+	bool knows_all_changes = undo_pending(tracker, process->pid, &present);
+
+	if (process->before_gap)
+		keep_what_outlasted_gap(process, present);
+	process->is_complete = tracker->time >= tracker->blind_until;
 	process->has_lost_code = false;
+	if (!process->is_complete || !knows_all_changes) {
+		space_put(present);
+		return;
+	}
+	/* What the records have told us is of the right time, so it goes on top. */
+	overlay(&present, process->space);
+	space_put(process->space);
+	process->space = present;
 }
 
 struct process *tracker_process(struct tracker *tracker, u32 pid)
 {
 	struct process *process = get_or_add(tracker, pid);
 
-	if (!process->is_complete && tracker->time >= tracker->blind_until)
+	if (!process->is_complete && (process->before_gap || tracker->time >= tracker->blind_until))
 		complete(tracker, process);
 	return process;
 }
@@ -195,7 +259,7 @@ static void apply_fork(struct tracker *tracker, const struct pending_change *for
 		return;
 
 	const struct process *parent = tracker_process(tracker, fork->parent);
-	bool is_complete = parent->is_complete && parent->space && parent->space->mappings.count;
+	bool is_complete = parent->is_complete && space_at_or_above(parent->space, 0);
 
 	process_reset(get_or_add(tracker, fork->pid), space_share(parent->space), is_complete);
 }
@@ -204,20 +268,63 @@ static void apply_gap(struct tracker *tracker, u64 end)
 {
 	tracker->gaps++;
 	tracker->blind_until = MAX(tracker->blind_until, end);
-	table_for_each(slot, &tracker->processes)
-		process_reset(slot->value, NULL, false);
+	table_for_each(slot, &tracker->processes) {
+		struct process *process = slot->value;
+
+		if (process->before_gap) {
+			overlay(&process->before_gap, process->space);
+			space_put(process->space);
+		} else {
+			process->before_gap = process->space;
+		}
+		if (!process->before_gap)
+			attachment_clear(&process->jit_map);
+		process->space = NULL;
+		process->is_complete = false;
+		process->code = (struct code_size){};
+	}
+}
+
+/* Returns whether there was code in the range. */
+static bool unmap(struct process *process, u64 start, u64 end)
+{
+	bool has_code = false;
+
+	if (start >= end)
+		return false;
+	space_for_each_in(mapping, process->space, start, end) {
+		has_code |= mapping->executable;
+		process->swaps_code |= mapping->executable && mapping->kind == MAPPING_FILE;
+	}
+	space_remove(&process->space, start, end);
+	space_remove(&process->before_gap, start, end);
+	return has_code;
+}
+
+/* A lost change may have undone this one, so it tells only what is no longer there. */
+static void apply_within_gap(struct tracker *tracker, const struct pending_change *change)
+{
+	struct process *process = table_get(&tracker->processes, change->pid);
+
+	if (process && (change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK))
+		process_reset(process, NULL, false);
+	else if (process)
+		unmap(process, change->mapping.start, change->mapping.end);
+	file_put(change->mapping.file);
 }
 
 /* Anonymous code in the place of a file's may be a copy of it, moved onto huge pages. */
 static void apply_map(struct process *process, struct mapping mapping)
 {
-	const struct mapping *replaced = mapping.executable && !mapping.file ?
-						 space_find(process->space, mapping.start) :
-						 NULL;
+	const struct mapping *replaced = space_find(process->space, mapping.start);
 
-	if (replaced && replaced->file && replaced->executable) {
-		mapping.file = file_ref(replaced->file);
-		mapping.offset = replaced->offset + (mapping.start - replaced->start);
+	if (mapping.executable && replaced && replaced->file && replaced->executable) {
+		if (mapping.file) {
+			process->swaps_code |= mapping.file != replaced->file;
+		} else {
+			mapping.file = file_ref(replaced->file);
+			mapping.offset = replaced->offset + (mapping.start - replaced->start);
+		}
 	}
 	process->code.has_grown |= mapping.executable;
 	space_insert(&process->space, &mapping);
@@ -228,7 +335,7 @@ static void apply(struct tracker *tracker, const struct pending_change *change)
 	if (change->kind == CHANGE_GAP)
 		apply_gap(tracker, change->gap_end);
 	else if (change->time < tracker->blind_until)
-		file_put(change->mapping.file);
+		apply_within_gap(tracker, change);
 	else if (change->kind == CHANGE_FORK)
 		apply_fork(tracker, change);
 	else if (change->kind == CHANGE_EXEC)
@@ -299,7 +406,7 @@ void tracker_sweep(struct tracker *tracker, u64 now)
 {
 	table_prune(&tracker->processes, drop_if_gone,
 		    &(struct sweep){ .host = tracker->host, .now = now, .reached = tracker->time });
-	table_clear(&tracker->bystanders, NULL);
+	table_clear(&tracker->non_targets, NULL);
 	files_sweep(&tracker->files, now);
 }
 
@@ -311,37 +418,16 @@ static struct space *copy_moved(const struct space *space, u64 start, u64 end, u
 	/* With MREMAP_DONTUNMAP nothing is taken away, so the old range is empty. */
 	u64 length = start < end ? MIN(end - start, new_end - new_start) : new_end - new_start;
 
-	for (size_t i = space_search(space, start);
-	     space && i < space->mappings.count && space->mappings.items[i].start < start + length;
-	     i++) {
-		struct mapping piece = space->mappings.items[i];
-		u64 first = MAX(piece.start, start);
+	if (!length)
+		return NULL;
+	space_for_each_in(mapping, space, start, start + length) {
+		struct mapping piece = mapping_slice(mapping, start, start + length);
 
-		piece.offset += first - piece.start;
-		piece.start = new_start + (first - start);
+		piece.start = new_start + (piece.start - start);
 		piece.end = piece.end < start + length ? new_start + (piece.end - start) : new_end;
-		file_ref(piece.file);
 		space_insert(&moved, &piece);
 	}
 	return moved;
-}
-
-/* Returns whether there was code in the range. Most of what is unmapped was never in the space. */
-static bool unmap(struct process *process, u64 start, u64 end)
-{
-	const struct space *space = process->space;
-	bool has_any = false, has_code = false;
-
-	for (size_t i = space_search(space, start);
-	     start < end && space && i < space->mappings.count &&
-	     space->mappings.items[i].start < end;
-	     i++) {
-		has_any = true;
-		has_code |= space->mappings.items[i].executable;
-	}
-	if (has_any)
-		space_remove(&process->space, start, end);
-	return has_code;
 }
 
 void tracker_remap(struct tracker *tracker, u32 pid, u64 start, u64 end, u64 new_start, u64 new_end)
@@ -351,9 +437,6 @@ void tracker_remap(struct tracker *tracker, u32 pid, u64 start, u64 end, u64 new
 
 	process->has_lost_code |= unmap(process, start, end);
 	process->has_lost_code |= unmap(process, new_start, new_end);
-	for (size_t i = 0; moved && i < moved->mappings.count; i++) {
-		file_ref(moved->mappings.items[i].file);
-		space_insert(&process->space, &moved->mappings.items[i]);
-	}
+	overlay(&process->space, moved);
 	space_put(moved);
 }

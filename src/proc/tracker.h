@@ -8,8 +8,8 @@
 
 /* For unmapped.h. */
 struct code_size {
-	u16 pages,
-		excess; /* the kernel's figure, and ours less that, when they were last compared */
+	/* The kernel's figure, and ours less that, when they were last compared. */
+	u16 pages, excess;
 	bool has_grown; /* since then */
 	u64 pause, next_reading;
 };
@@ -19,6 +19,8 @@ struct process {
 	struct space *space;
 	bool is_complete;   /* else /proc has yet to be read */
 	bool has_lost_code; /* since /proc was read; some kernels do not say where it was moved */
+	bool swaps_code;    /* it has been seen to unmap or replace a file's code */
+	struct space *before_gap; /* what it had when changes were lost, until that is checked */
 	u64 gone_at, rechecked_at;
 	struct code_size code;
 	struct attachment jit_map;
@@ -36,7 +38,8 @@ struct tracker {
 	bool follows_forks, keeps_data;
 	bool needs_64_bits; /* system calls are traced, so the first 32-bit process is reported */
 	struct files files;
-	struct table processes, bystanders;
+	struct table processes;
+	struct table non_targets; /* pids that the host has said no to */
 
 	ARRAY(struct pending_change) pending;
 	size_t applied;
@@ -44,7 +47,8 @@ struct tracker {
 	bool unsorted;
 
 	u64 time;
-	u64 blind_until; /* changes were lost, so no mapping is trusted before this time */
+	u64 blind_until; /* changes were lost, so until then only mappings that outlasted the gap
+			    count */
 	u64 gaps, unreadable_processes;
 };
 

@@ -1,21 +1,8 @@
 #include "proc/unmapped.h"
 
-#include "model/sample.h"
-
 /* A JIT compiler changes its code all the time, so readings that find nothing grow rarer. */
 #define SHORTEST_PAUSE_NS (10 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SEC)
-
-static u16 known_pages(const struct space *space)
-{
-	u64 bytes = 0;
-
-	array_for_each(mapping, &space->mappings) {
-		if (mapping->executable && !is_kernel_address(mapping->start))
-			bytes += mapping->end - mapping->start;
-	}
-	return bytes / getpagesize();
-}
 
 static bool is_same_code(const struct mapping *known, const struct reported_mapping *present)
 {
@@ -54,7 +41,8 @@ static bool announce_if_gone(struct tracker *tracker, u32 pid, const struct mapp
 	tracker_announce(tracker, &(struct change){ .kind = CHANGE_UNMAP,
 						    .time = is_replaced ? tracker->time : now,
 						    .pid = pid,
-						    .mapping = { known->start, known->end } });
+						    .mapping = { .start = known->start,
+								 .end = known->end } });
 	return true;
 }
 
@@ -70,7 +58,7 @@ static bool announce_what_has_gone(struct tracker *tracker, const struct process
 	u64 now = host->now(host);
 
 	host->read_changes(host);
-	array_for_each(known, &process->space->mappings) {
+	space_for_each(known, process->space) {
 		while (first < present.all.count && present.all.items[first].end <= known->start)
 			first++;
 		/* Text that was copied onto huge pages has already been compared with its file. */
@@ -91,7 +79,7 @@ void unmapped_check_slowly(struct tracker *tracker, struct process *process, u16
 	if (!process->space || tracker->time < code->next_reading)
 		return;
 
-	u16 excess = known_pages(process->space) - code_pages;
+	u16 excess = process->space->code_bytes / getpagesize() - code_pages;
 
 	code->pages = code_pages;
 	code->has_grown = false;

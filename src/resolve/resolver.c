@@ -12,6 +12,7 @@
 #include "symbol/kernel.h"
 #include "unwind/skid.h"
 
+#define DEFAULT_JIT_BUDGET (256 * MIB)
 #define SWEEP_EVERY_NS NS_PER_SEC
 #define SWEEPS_PER_FORGETTING 30
 #define READ_WALL_CLOCK_EVERY_NS (10 * NS_PER_MS)
@@ -318,6 +319,7 @@ struct resolver *resolver_create(const struct resolver_options *options, struct 
 	resolver->code = (struct code_index){
 		.host = host,
 		.tracker = &resolver->tracker,
+		.jit_maps = { .host = host, .budget = options->jit_budget ?: DEFAULT_JIT_BUDGET },
 		.options = { .unwinding = options->stack_mode == STACKS_COPY,
 			     .lines = options->lines },
 	};
@@ -393,5 +395,5 @@ struct resolver_totals resolver_totals(const struct resolver *resolver)
 
 void resolver_print_hints(const struct resolver *resolver)
 {
-	hints_print(&resolver->hints);
+	hints_print(&resolver->hints, &resolver->code);
 }

@@ -13,6 +13,7 @@ struct resolver_options {
 	bool keeps_data;      /* data mappings matter, and are reported, as well as code */
 	bool traces_syscalls; /* which misses 32-bit processes, so the first of those is reported */
 	size_t max_open_files;
+	size_t jit_budget; /* bytes of memory for perf maps; 0 for the default */
 };
 
 /* What became of one event's raw samples. */

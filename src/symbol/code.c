@@ -1,7 +1,5 @@
 #include "symbol/code.h"
 
-#include "symbol/jit.h"
-
 #define COMPARED_BYTES 64
 /* A binary's pieces are neighbours: headers, text, constants, RELRO, data and their gaps. */
 #define MAX_PIECES 8
@@ -13,6 +11,7 @@ void code_index_deinit(struct code_index *index)
 	image_destroy(index->vdso);
 	site_deinit(&index->anonymous);
 	site_deinit(&index->unmapped);
+	jit_maps_deinit(&index->jit_maps);
 	free(index->first_unreadable);
 }
 
@@ -99,26 +98,33 @@ static bool holds_address(struct code_reader *reader, const struct mapping *text
 	return false;
 }
 
+static bool is_text(const struct mapping *mapping)
+{
+	return mapping->executable && mapping->kind == MAPPING_FILE;
+}
+
+static const struct mapping *nearest_text(const struct space *space, u64 address, bool upwards)
+{
+	for (int step = 0; step < MAX_PIECES; step++) {
+		const struct mapping *mapping =
+			upwards ? space_at_or_above(space, address) : space_below(space, address);
+
+		if (!mapping || is_text(mapping))
+			return mapping;
+		address = upwards ? mapping->end : mapping->start;
+	}
+	return NULL;
+}
+
 /* Only the nearest text on each side can be that of the binary. */
 const struct mapping *code_find_binary(struct code_reader *reader, u64 address, u64 *in_file)
 {
-	const struct space *space = reader->process->space;
-	size_t here = space_search(space, address);
+	const struct mapping *text = nearest_text(reader->process->space, address, false);
 
-	for (int direction = -1; space && direction <= 1; direction += 2) {
-		for (size_t step = direction < 0, at;
-		     step < MAX_PIECES && (at = here + step * direction) < space->mappings.count;
-		     step++) {
-			const struct mapping *text = &space->mappings.items[at];
-
-			if (!text->executable || text->kind != MAPPING_FILE)
-				continue;
-			if (holds_address(reader, text, address, in_file))
-				return text;
-			break;
-		}
-	}
-	return NULL;
+	if (text && holds_address(reader, text, address, in_file))
+		return text;
+	text = nearest_text(reader->process->space, address, true);
+	return text && holds_address(reader, text, address, in_file) ? text : NULL;
 }
 
 bool code_read_constant(struct code_reader *reader, u64 address, char *text, size_t size)
@@ -163,10 +169,9 @@ static bool adopt_if_copy(struct code_reader *reader, struct mapping *anonymous,
 static bool adopt_from_neighbour(struct code_reader *reader, struct mapping *anonymous, u64 address,
 				 const struct mapping *neighbour)
 {
-	u64 gap = neighbour < anonymous ? anonymous->start - neighbour->end :
-					  neighbour->start - anonymous->end;
-
-	if (neighbour->kind != MAPPING_FILE || gap > MAX_SEGMENT_GAP)
+	if (!neighbour || neighbour->kind != MAPPING_FILE ||
+	    MAX(neighbour->start, anonymous->start) - MIN(neighbour->end, anonymous->end) >
+		    MAX_SEGMENT_GAP)
 		return false;
 
 	const struct image *image = code_image(reader, neighbour);
@@ -190,36 +195,28 @@ static void look_for_moved_text(struct code_reader *reader, struct mapping *mapp
 	if (mapping->file && adopt_if_copy(reader, mapping, address, mapping,
 					   address - mapping->start + mapping->offset))
 		return;
-	if (mapping > space->mappings.items &&
-	    adopt_from_neighbour(reader, mapping, address, mapping - 1))
-		return;
-	if (mapping + 1 < space->mappings.items + space->mappings.count)
-		adopt_from_neighbour(reader, mapping, address, mapping + 1);
+	if (!adopt_from_neighbour(reader, mapping, address, space_below(space, mapping->start)))
+		adopt_from_neighbour(reader, mapping, address,
+				     space_at_or_above(space, mapping->end));
 }
 
-/* The file is read at most once for each batch of samples, and never in the middle of a sample. */
 static struct jit_map *fresh_jit_map(struct code_reader *reader)
 {
-	struct tracker *tracker = reader->index->tracker;
 	struct attachment *attached = &reader->process->jit_map;
 
 	if (!attached->data)
-		*attached = (struct attachment){ jit_map_create(tracker->host, reader->process->pid,
-								reader->tid),
-						 jit_map_destroy };
-
-	struct jit_map *map = attached->data;
-
-	if (tracker->time > map->checked_at) {
-		map->checked_at = MAX(tracker->host->now(tracker->host), tracker->time);
-		jit_map_refresh(map);
-	}
-	return map;
+		*attached = (struct attachment){
+			.data = jit_map_create(&reader->index->jit_maps, reader->process->pid,
+					       reader->tid),
+			.destroy = jit_map_destroy,
+		};
+	jit_map_refresh(attached->data, reader->index->tracker->time);
+	return attached->data;
 }
 
 bool code_has_jit_map(struct code_reader *reader)
 {
-	return fresh_jit_map(reader)->was_found;
+	return jit_map_was_found(fresh_jit_map(reader));
 }
 
 static struct site *vdso_site(struct code_index *index, const struct mapping *mapping, u64 address,
@@ -255,7 +252,8 @@ struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_r
 	/* Some JIT compilers write their code to a memfd. */
 	struct site *site = image && image->elf ?
 				    NULL :
-				    jit_map_find(fresh_jit_map(reader), address - is_return);
+				    jit_map_find(fresh_jit_map(reader), address - is_return,
+						 reader->index->tracker->time);
 
 	if (site)
 		return site;

@@ -3,12 +3,14 @@
 
 #include "proc/tracker.h"
 #include "symbol/image.h"
+#include "symbol/jit.h"
 
-/* Set `host`, `tracker` and `options` in a zeroed struct. */
+/* Set `host`, `tracker`, `options` and `jit_maps` in a zeroed struct. */
 struct code_index {
 	struct host *host;
 	struct tracker *tracker;
 	struct image_options options;
+	struct jit_maps jit_maps;
 
 	struct image *vdso;
 	struct site anonymous, unmapped;

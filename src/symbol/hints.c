@@ -26,7 +26,7 @@ static u32 runtimes_in(const struct space *space)
 {
 	u32 found = 0;
 
-	array_for_each(mapping, &space->mappings) {
+	space_for_each(mapping, space) {
 		for (size_t i = 0; mapping->executable && mapping->file && i < ARRAY_SIZE(runtimes);
 		     i++)
 			found |= !!after_prefix(basename(mapping->file->path),
@@ -38,11 +38,16 @@ static u32 runtimes_in(const struct space *space)
 
 static void observe_runtime(struct hints *hints, struct code_reader *reader)
 {
-	if (hints->runtime_samples++ % RUNTIME_CHECK_EVERY || !reader->process->space)
+	const struct space *space = reader->process->space;
+
+	if (!space || hints->runtime_samples++ < hints->next_runtime_check)
 		return;
 
-	u32 found = runtimes_in(reader->process->space);
+	u32 found = runtimes_in(space);
 
+	/* A check visits every mapping, so where there are many it is rarer. */
+	hints->next_runtime_check =
+		hints->runtime_samples + RUNTIME_CHECK_EVERY * space->mappings.block_count;
 	hints->runtimes_seen |= found;
 	if (found && code_has_jit_map(reader))
 		hints->runtimes_with_map |= found;
@@ -75,7 +80,7 @@ void hints_observe(struct hints *hints, struct code_reader *reader, const struct
 		observe_unnamed(hints, leaf);
 }
 
-void hints_print(const struct hints *hints)
+void hints_print(const struct hints *hints, const struct code_index *index)
 {
 	const struct unnamed_file *worst = NULL;
 	u32 lacking = hints->runtimes_seen & ~hints->runtimes_with_map;
@@ -91,6 +96,10 @@ void hints_print(const struct hints *hints)
 		log_note(
 			"hint: %lu samples are in unnamed functions of %s: install its debug symbols (Debian: 'find-dbgsym-packages %s'; Fedora: 'dnf debuginfo-install')",
 			worst->samples, worst->path, worst->path);
+	if (index->jit_maps.uncertain_frames >= MIN_UNNAMED_SAMPLES)
+		log_note(
+			"%lu JIT frames have no name: tgprof was held up, and their code was replaced before it could read the perf map",
+			index->jit_maps.uncertain_frames);
 	if (lacking)
 		log_note("hint: no perf map was found; %s",
 			 runtimes[__builtin_ctz(lacking)].advice);

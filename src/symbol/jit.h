@@ -7,23 +7,35 @@
 #define MAX_JIT_MAP_BYTES (1024 * MIB)
 #define MAX_JIT_LINE (16 * KIB)
 
-struct jit_map {
-	struct perf_map_location location;
-
-	void *entries; /* a tsearch() tree of ranges that do not overlap */
-	bool was_found;
-	u64 checked_at;
-	off_t offset;
-	u64 tail_hash; /* of the bytes before `offset`, to notice a rewritten file */
+/* The maps of all processes. Set `host` and `budget` in a zeroed struct. */
+struct jit_maps {
+	struct host *host;
+	size_t budget, used; /* bytes of memory; over the budget, the largest map is given up */
+	struct table all;
+	u64 uncertain_frames; /* left unnamed, as their code may have been replaced since */
 };
 
-struct jit_map *jit_map_create(struct host *host, u32 pid, u32 tid);
+/* Call it after the last map is destroyed. */
+void jit_maps_deinit(struct jit_maps *maps);
+
+struct jit_map;
+
+struct jit_map *jit_map_create(struct jit_maps *maps, u32 pid, u32 tid);
 void jit_map_destroy(void *map);
 
-/* Reads what was added. Sites that were returned earlier may be freed. */
-void jit_map_refresh(struct jit_map *map);
+/*
+ * Reads what was added, unless the last reading came after `time`. So it never reads in the middle
+ * of a sample. Sites that any map returned earlier may be freed.
+ */
+void jit_map_refresh(struct jit_map *map, u64 time);
 
-/* Takes the whole "START SIZE NAME" lines from `offset` on. Each replaces what it overlaps. */
-void jit_map_read(struct jit_map *map, int fd, off_t size);
+/*
+ * Takes the whole "START SIZE NAME" lines that it has not read yet. Each replaces what it overlaps.
+ * All were in the file at `written_by`, on the samples' clock.
+ */
+void jit_map_read(struct jit_map *map, int fd, off_t size, u64 written_by);
 
-struct site *jit_map_find(const struct jit_map *map, u64 address);
+bool jit_map_was_found(const struct jit_map *map);
+
+/* Returns NULL if no code is listed there, or if other code may have been there at `time`. */
+struct site *jit_map_find(struct jit_map *map, u64 address, u64 time);

@@ -1,7 +1,7 @@
 #include "proc/tracker.h"
 #include "unit.h"
 
-#define UNITS 200
+#define UNITS 1000
 
 /* For each address, the file offset that is mapped there, or 0. */
 static void assert_same(const struct space *space, const u64 model[UNITS])
@@ -11,6 +11,8 @@ static void assert_same(const struct space *space, const u64 model[UNITS])
 
 		assert_int_equal(found ? found->offset + address - found->start : 0,
 				 model[address]);
+		if (found)
+			assert_ptr_equal(space_below(space, found->end), found);
 	}
 }
 
@@ -21,7 +23,8 @@ TEST(random_changes_agree_with_a_flat_model_and_spare_a_fork)
 	struct file file = {};
 
 	for (u64 round = 1; round < 5000; round++) {
-		u64 start = random_below(&seed, UNITS), end = start + 1 + random_below(&seed, 30);
+		u64 start = random_below(&seed, UNITS),
+		    end = start + 1 + random_below(&seed, round % 100 ? 4 : 400);
 		u64 offset = random_below(&seed, 4) ? round * 1000 : 0;
 
 		end = MIN(end, UNITS);
