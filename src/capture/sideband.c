@@ -25,6 +25,12 @@ struct task_record {
 	u32 pid, parent, tid;
 };
 
+struct cgroup_record {
+	struct perf_event_header header;
+	u64 id;
+	char path[];
+};
+
 struct throttle_record {
 	struct perf_event_header header;
 	u64 time, id;
@@ -46,6 +52,7 @@ enum sideband_result sideband_open(struct sideband *sideband, u32 cpu, u64 size,
 		.comm = 1,
 		.comm_exec = 1,
 		.ksymbol = 1,
+		.cgroup = 1,
 		/* Wake at once, so that a new file can be opened before it vanishes. */
 		.watermark = 1,
 		.wakeup_watermark = 1,
@@ -110,6 +117,11 @@ static bool parse_change(struct change *change, const struct perf_event_header *
 	case PERF_RECORD_COMM:
 		change->kind = CHANGE_EXEC;
 		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
+	case PERF_RECORD_CGROUP:
+		change->kind = CHANGE_CGROUP;
+		change->cgroup_id = ((const struct cgroup_record *)header)->id;
+		change->mapping.path = ((const struct cgroup_record *)header)->path;
+		return true;
 	case PERF_RECORD_FORK:
 		change->kind = CHANGE_FORK;
 		change->parent = task->parent;

@@ -20,6 +20,7 @@ enum change_kind {
 	CHANGE_FORK, /* of a process, not a thread */
 	CHANGE_GAP,  /* changes to any process may be missing, from `time` to `gap_end` */
 	CHANGE_KERNEL_CODE,
+	CHANGE_CGROUP, /* one was made, with `cgroup_id` and the mapping's `path` */
 };
 
 struct change {
@@ -27,7 +28,7 @@ struct change {
 	u64 time;
 	u32 pid, tid;
 	u32 parent;
-	u64 gap_end;
+	u64 gap_end, cgroup_id;
 	u64 new_start, new_end; /* where mremap put the range; both 0 for munmap */
 	struct reported_mapping mapping;
 };

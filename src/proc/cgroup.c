@@ -11,7 +11,10 @@
 #include "base/log.h"
 
 /* Bounds the memory for names where cgroups come and go. */
-#define MAX_REMEMBERED_NAMES 4096
+#define MAX_REMEMBERED_NAMES 16384
+/* The kernel's PROC_CGROUP_INIT_INO and FILEID_KERNFS. */
+#define FIRST_NAMESPACE_INODE 0xeffffffb
+#define KERNFS_HANDLE 0xfe
 
 /* Returns the rest of `path` below `ancestor`, "" if they are the same, or NULL. */
 static const char *path_below(const char *path, const char *ancestor)
@@ -105,25 +108,9 @@ bool cgroup_is_removed(const struct cgroup *cgroup)
 	return faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) && errno == ENOENT;
 }
 
-static void walk(char *top, void (*visit)(void *context, const char *directory, u64 id),
-		 void *context)
-{
-	FTS *tree =
-		fts_open((char *[]){ top, NULL }, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-	const FTSENT *entry;
-
-	while (tree && (entry = fts_read(tree))) {
-		if (entry->fts_info == FTS_D)
-			visit(context, entry->fts_path, entry->fts_ino);
-	}
-	if (tree)
-		fts_close(tree);
-}
-
-static void add_processes(void *context, const char *directory, u64 id UNUSED)
+static void add_processes(struct ids *pids, const char *directory)
 {
 	AUTO_FREE char *list = fs_read("%s/cgroup.procs", directory);
-	struct ids *pids = context;
 
 	for (char *rest = list; rest;) {
 		u32 pid = strtoul(strsep(&rest, "\n"), NULL, 10);
@@ -136,7 +123,16 @@ static void add_processes(void *context, const char *directory, u64 id UNUSED)
 
 void cgroup_list_processes(const struct cgroup *cgroup, struct ids *pids)
 {
-	walk(cgroup->directory, add_processes, pids);
+	FTS *tree = fts_open((char *[]){ cgroup->directory, NULL },
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	const FTSENT *entry;
+
+	while (tree && (entry = fts_read(tree))) {
+		if (entry->fts_info == FTS_D)
+			add_processes(pids, entry->fts_path);
+	}
+	if (tree)
+		fts_close(tree);
 }
 
 char *cgroup_of_task(u32 id)
@@ -157,49 +153,94 @@ bool cgroup_contains(const struct cgroup *cgroup, const char *path)
 	return path_below(path, cgroup->path);
 }
 
-static void remember(void *context, const char *directory, u64 id)
+/* Reports are of the hierarchy that has the perf_event controller, as the first namespace sees it.
+ */
+static void open_names(struct cgroup_names *names)
 {
-	struct cgroup_names *names = context;
-
-	if (!table_get(&names->by_id, id))
-		table_put(&names->by_id, id,
-			  path_join(names->mount.path,
-				    path_below(directory, names->mount.directory)));
-}
-
-/* The task is the quick way to the name. If it has moved or exited, search the tree. */
-static void learn(struct cgroup_names *names, u64 id, u32 tid)
-{
-	AUTO_FREE char *path = cgroup_of_task(tid);
-	const char *rest = path ? path_below(path, names->mount.path) : NULL;
-	AUTO_FREE char *directory = rest ? path_join(names->mount.directory, rest) : NULL;
+	AUTO_FREE char *v1_hierarchies = fs_read("/proc/self/cgroup");
 	struct stat status;
 
-	if (directory && !stat(directory, &status))
-		remember(names, directory, status.st_ino);
-	if (!table_get(&names->by_id, id))
-		walk(names->mount.directory, remember, names);
+	names->is_open = true;
+	names->mount = cgroup_find_mount(NULL);
+	names->trusts_reports = v1_hierarchies && !strstr(v1_hierarchies, "perf_event") &&
+				!stat("/proc/self/ns/cgroup", &status) &&
+				status.st_ino == FIRST_NAMESPACE_INODE;
+}
+
+/* Takes over `path`. */
+static void remember(struct cgroup_names *names, u64 id, char *path)
+{
+	if (names->recent.count >= MAX_REMEMBERED_NAMES) {
+		table_clear(&names->older, free);
+		names->older = names->recent;
+		names->recent = (struct table){};
+	}
+	free(table_put(&names->recent, id, path));
+}
+
+/* This needs no privilege, but the task may have moved or exited. */
+static char *path_by_task(const struct cgroup_mount *mount, u64 id, u32 tid)
+{
+	AUTO_FREE char *path = cgroup_of_task(tid);
+	const char *rest = path ? path_below(path, mount->path) : NULL;
+	AUTO_FREE char *directory = rest ? path_join(mount->directory, rest) : NULL;
+	struct stat status;
+
+	return directory && !stat(directory, &status) && status.st_ino == id ? xstrdup(path) : NULL;
+}
+
+/* A cgroup's id is its directory's file handle. */
+static char *path_by_id(const struct cgroup_mount *mount, u64 id)
+{
+	AUTO_FREE struct file_handle *handle = xcalloc(1, sizeof(*handle) + sizeof(id));
+	AUTO_CLOSE int top = fs_checked(open(mount->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+	handle->handle_type = KERNFS_HANDLE;
+	handle->handle_bytes = sizeof(id);
+	memcpy(handle->f_handle, &id, sizeof(id));
+
+	AUTO_CLOSE int fd = open_by_handle_at(top, handle, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+	AUTO_FREE char *directory = fd < 0 ? NULL : realpath(link, NULL);
+	const char *rest = directory ? path_below(directory, mount->directory) : NULL;
+
+	return rest ? path_join(mount->path, rest) : NULL;
+}
+
+void cgroup_names_add(struct cgroup_names *names, u64 id, const char *path)
+{
+	char *name = NULL;
+
+	if (!names->is_open)
+		open_names(names);
+	if (names->trusts_reports)
+		name = xstrdup(path);
+	else if (names->mount.directory)
+		name = path_by_id(&names->mount, id);
+	if (name)
+		remember(names, id, name);
 }
 
 const char *cgroup_name(struct cgroup_names *names, u64 id, u32 tid)
 {
-	char *name = table_get(&names->by_id, id);
+	char *name = table_get(&names->recent, id);
 
 	if (!name) {
-		if (names->by_id.count > MAX_REMEMBERED_NAMES)
-			table_clear(&names->by_id, free);
-		if (!names->mount.directory)
-			names->mount = cgroup_find_mount(NULL);
-		if (names->mount.directory)
-			learn(names, id, tid);
-		name = table_get(&names->by_id, id) ?: xstrdup("");
-		table_put(&names->by_id, id, name);
+		if (!names->is_open)
+			open_names(names);
+		name = table_remove(&names->older, id);
+		if (!name && names->mount.directory)
+			name = path_by_task(&names->mount, id, tid) ?:
+								      path_by_id(&names->mount, id);
+		name = name ?: xstrdup("");
+		remember(names, id, name);
 	}
 	return *name ? name : NULL;
 }
 
 void cgroup_names_deinit(struct cgroup_names *names)
 {
-	table_clear(&names->by_id, free);
+	table_clear(&names->recent, free);
+	table_clear(&names->older, free);
 	cgroup_mount_deinit(&names->mount);
 }

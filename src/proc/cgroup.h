@@ -33,12 +33,18 @@ void cgroup_mount_deinit(struct cgroup_mount *mount);
 
 /* Zeroed, it is empty. */
 struct cgroup_names {
-	struct table by_id;
+	struct table recent, older; /* by id; when the first is full, it takes the second's place */
+	bool is_open;
 	struct cgroup_mount mount;
+	bool trusts_reports; /* the kernel's reports of new cgroups give the paths that we see */
 };
 
+/* Takes the kernel's report of a new cgroup. */
+void cgroup_names_add(struct cgroup_names *names, u64 id, const char *path);
+
 /*
- * `tid` was in the cgroup. Returns NULL if the cgroup was removed first. Valid until the next call.
+ * `tid` was in the cgroup. Returns NULL if it was neither reported nor is still there. Valid until
+ * the next call.
  */
 const char *cgroup_name(struct cgroup_names *names, u64 id, u32 tid);
 void cgroup_names_deinit(struct cgroup_names *names);

@@ -15,7 +15,7 @@ void files_init(struct files *files, struct host *host, size_t max_open)
 
 static void file_destroy(struct files *files, struct file *file)
 {
-	attachment_clear(&file->image);
+	attachment_clear(&file->module);
 	root_put(file->root);
 	files->open_count -= file->fd >= 0;
 	close_fd(&file->fd);
@@ -101,7 +101,7 @@ static struct file *find_version(struct files *files, const struct file *wanted,
 			return version;
 		}
 	}
-	if (!file || file->was_found || file->image.data)
+	if (!file || file->was_found || file->module.data)
 		file = add_file(files, wanted, key);
 	adopt(files, file, located, &status, root);
 	return file;
@@ -156,7 +156,7 @@ static struct file *sweep_versions(struct files *files, struct file *newest, u64
 		file->unused_since = file->references ? 0 : file->unused_since ?: now;
 		/* Of a file that was never parsed, nothing is worth keeping. */
 		if (file->references ||
-		    (file->image.data && now - file->unused_since < KEEP_UNUSED_NS)) {
+		    (file->module.data && now - file->unused_since < KEEP_UNUSED_NS)) {
 			link = &file->older;
 		} else {
 			*link = file->older;

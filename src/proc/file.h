@@ -30,7 +30,7 @@ struct file {
 	struct root *root; /* may be NULL */
 	int fd;		   /* -1 when descriptors ran short */
 
-	struct attachment image;
+	struct attachment module;
 };
 
 struct files {

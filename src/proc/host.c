@@ -70,6 +70,10 @@ static const char *no_cgroup_name(struct host *host UNUSED, u64 id UNUSED, u32 t
 	return NULL;
 }
 
+static void ignore_cgroup(struct host *host UNUSED, u64 id UNUSED, const char *path UNUSED)
+{
+}
+
 static int no_node(struct host *host UNUSED, u32 tid UNUSED, u64 page UNUSED)
 {
 	return NODE_UNKNOWN;
@@ -96,6 +100,7 @@ void host_init(struct host *host)
 		.vdso = no_vdso,
 		.kernel_name = no_kernel_name,
 		.cgroup_name = no_cgroup_name,
+		.add_cgroup = ignore_cgroup,
 		.node_of_page = no_node,
 		.catch_runs = no_runs,
 	};

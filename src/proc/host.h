@@ -79,6 +79,9 @@ struct host {
 	const char *(*kernel_name)(struct host *host, u64 address);
 	/* The path of a cgroup that `tid` was in, valid until the next call. By default NULL. */
 	const char *(*cgroup_name)(struct host *host, u64 id, u32 tid);
+	/* Hears of a new cgroup, which may be gone before its samples come. By default it is deaf.
+	 */
+	void (*add_cgroup)(struct host *host, u64 id, const char *path);
 	/* The NUMA node that a page is on now. By default NODE_UNKNOWN. */
 	int (*node_of_page)(struct host *host, u32 tid, u64 page);
 	/*

@@ -153,6 +153,11 @@ static const char *name_cgroup(struct host *host, u64 id, u32 tid)
 	return cgroup_name(&((struct live_host *)host)->cgroups, id, tid);
 }
 
+static void add_cgroup(struct host *host, u64 id, const char *path)
+{
+	cgroup_names_add(&((struct live_host *)host)->cgroups, id, path);
+}
+
 static int find_only_node(void)
 {
 	AUTO_FREE char *list = fs_read("/sys/devices/system/node/has_memory");
@@ -193,6 +198,7 @@ void live_host_init(struct live_host *live, s64 clock_offset)
 	host->find_perf_map = find_perf_map;
 	host->vdso = vdso;
 	host->cgroup_name = name_cgroup;
+	host->add_cgroup = add_cgroup;
 	host->node_of_page = node_of_page;
 	host->files_can_vanish = true;
 }

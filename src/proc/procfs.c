@@ -113,16 +113,6 @@ bool procfs_is_alive(u32 pid)
 	return fd >= 0 && poll(&exited, 1, 0) <= 0;
 }
 
-u64 procfs_own_data_size(void)
-{
-	AUTO_FREE char *pages = fs_read("/proc/self/statm");
-	const char *next = pages;
-
-	for (int column = 1; next && column < 6; column++)
-		next = strchr(next + 1, ' ');
-	return next ? strtoull(next, NULL, 10) * getpagesize() : 0;
-}
-
 bool procfs_parse_mapping(char *line, struct reported_mapping *mapping)
 {
 	char *next;

@@ -31,8 +31,5 @@ bool procfs_is_dying(u32 pid);
 /* False once every thread has exited, even if nobody has reaped the process. */
 bool procfs_is_alive(u32 pid);
 
-/* The bytes of ours that RLIMIT_DATA counts; 0 if that cannot be read. */
-u64 procfs_own_data_size(void);
-
 /* Parses one line of /proc/PID/maps. `mapping->path` points into the line. */
 bool procfs_parse_mapping(char *line, struct reported_mapping *mapping);

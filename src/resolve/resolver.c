@@ -12,6 +12,7 @@
 #include "symbol/kernel.h"
 #include "unwind/skid.h"
 
+#define DEFAULT_MODULE_BUDGET (256 * MIB)
 #define DEFAULT_JIT_BUDGET (256 * MIB)
 #define SWEEP_EVERY_NS NS_PER_SEC
 #define SWEEPS_PER_FORGETTING 30
@@ -68,7 +69,7 @@ u64 resolver_wall_time(struct resolver *resolver, u64 time)
 static struct frame name_leaf(struct resolver *resolver, struct code_reader *reader, u64 ip)
 {
 	if (is_kernel_address(ip))
-		return (struct frame){ ip, kernel_place(&resolver->kernel, ip, false) };
+		return frame_at(ip, kernel_place(&resolver->kernel, ip, false));
 
 	struct site *site = code_site(reader, ip, false);
 
@@ -79,7 +80,7 @@ static struct frame name_leaf(struct resolver *resolver, struct code_reader *rea
 	}
 	site = site ?: &resolver->code.unmapped;
 	hints_observe(&resolver->hints, reader, site);
-	return (struct frame){ ip, &site->place, site->place.inlined_into != NULL };
+	return frame_at(ip, &site->place);
 }
 
 /* A stack that was taken inside a raw tracepoint starts with the frames that ran our program. */
@@ -291,6 +292,10 @@ static void take_change(struct raw_sink *input, const struct change *change)
 	if (change->kind == CHANGE_KERNEL_CODE) {
 		/* This can be called in the middle of a sample, whose kernel frames must stay. */
 		resolver->kernel_code_changed = true;
+	} else if (change->kind == CHANGE_CGROUP) {
+		if (resolver->options.cgroups)
+			resolver->host->add_cgroup(resolver->host, change->cgroup_id,
+						   change->mapping.path);
 	} else if (change->kind == CHANGE_REMAP) {
 		tracker_advance(&resolver->tracker, change->time);
 		tracker_remap(&resolver->tracker, change->pid, change->mapping.start,
@@ -320,8 +325,9 @@ struct resolver *resolver_create(const struct resolver_options *options, struct 
 		.host = host,
 		.tracker = &resolver->tracker,
 		.jit_maps = { .host = host, .budget = options->jit_budget ?: DEFAULT_JIT_BUDGET },
-		.options = { .unwinding = options->stack_mode == STACKS_COPY,
-			     .lines = options->lines },
+		.modules = { .files = &resolver->tracker.files,
+			     .wants_lines = options->lines,
+			     .budget = options->module_budget ?: DEFAULT_MODULE_BUDGET },
 	};
 	resolver->kernel.host = host;
 	resolver->frames.limit = options->max_frames;
@@ -353,9 +359,10 @@ static void sweep(struct resolver *resolver, u64 now)
 {
 	resolver->next_sweep = now + SWEEP_EVERY_NS;
 	tracker_sweep(&resolver->tracker, now);
+	modules_sweep(&resolver->code.modules);
 	if (++resolver->sweeps % SWEEPS_PER_FORGETTING)
 		return;
-	code_index_forget_idle(&resolver->code);
+	modules_forget_idle_sites(&resolver->code.modules);
 	kernel_names_forget_idle(&resolver->kernel);
 	malloc_trim(0);
 }
@@ -386,6 +393,8 @@ struct resolver_totals resolver_totals(const struct resolver *resolver)
 		.mapping_gaps = resolver->tracker.gaps,
 		.unreadable_processes = resolver->tracker.unreadable_processes,
 		.unreadable_files = resolver->code.unreadable_files,
+		.image_bytes = resolver->code.modules.images.size,
+		.jit_bytes = resolver->code.jit_maps.used,
 		.first_unreadable_file = resolver->code.first_unreadable,
 	};
 

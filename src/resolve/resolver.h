@@ -13,7 +13,8 @@ struct resolver_options {
 	bool keeps_data;      /* data mappings matter, and are reported, as well as code */
 	bool traces_syscalls; /* which misses 32-bit processes, so the first of those is reported */
 	size_t max_open_files;
-	size_t jit_budget; /* bytes of memory for perf maps; 0 for the default */
+	size_t module_budget,
+		jit_budget; /* memory for binaries and perf maps; 0 for the defaults */
 };
 
 /* What became of one event's raw samples. */
@@ -28,6 +29,7 @@ struct resolver_totals {
 	u64 stack_ends[STACK_BROKEN + 1];
 	u64 mapping_gaps, unreadable_processes, unreadable_files;
 	const char *first_unreadable_file;
+	size_t image_bytes, jit_bytes; /* held at present */
 };
 
 struct resolver;

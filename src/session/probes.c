@@ -174,7 +174,7 @@ static int resolve_uprobe(struct event *event, u32 tid)
 		fd = open_by_path(root, event->probe_file, &path);
 
 	const struct debug_search search = { { root, live.host.own_root }, path };
-	struct image *image = fd < 0 ? NULL : image_create(fd, &search, &(struct image_options){});
+	struct image *image = fd < 0 ? NULL : image_create(fd, &search);
 	int result = -1;
 
 	if (image)

@@ -8,23 +8,12 @@
 
 void code_index_deinit(struct code_index *index)
 {
-	image_destroy(index->vdso);
+	module_destroy(index->vdso);
+	modules_deinit(&index->modules);
 	site_deinit(&index->anonymous);
 	site_deinit(&index->unmapped);
 	jit_maps_deinit(&index->jit_maps);
 	free(index->first_unreadable);
-}
-
-void code_index_forget_idle(struct code_index *index)
-{
-	table_for_each(slot, &index->tracker->files.by_report) {
-		for (const struct file *file = slot->value; file; file = file->older) {
-			struct image *image = file->image.data;
-
-			if (image)
-				sites_forget_idle(&image->sites);
-		}
-	}
 }
 
 void code_recheck_mappings(struct code_reader *reader)
@@ -33,36 +22,34 @@ void code_recheck_mappings(struct code_reader *reader)
 	reader->mapping = NULL;
 }
 
-static int open_file(const struct code_reader *reader, const struct mapping *mapping)
+static struct file_view view_of(const struct code_reader *reader, const struct mapping *mapping)
 {
-	return file_open(&reader->index->tracker->files, mapping->file,
-			 &(struct file_view){ reader->tid, mapping->start, mapping->end });
+	return (struct file_view){ .tid = reader->tid,
+				   .start = mapping->start,
+				   .end = mapping->end };
 }
 
-struct image *code_image(struct code_reader *reader, const struct mapping *mapping)
+struct module *code_module(struct code_reader *reader, const struct mapping *mapping)
 {
 	struct code_index *index = reader->index;
-	struct file *file = mapping->file;
+	struct module *module = mapping->file->module.data;
+	const struct file_view view = view_of(reader, mapping);
 
-	if (!file->image.data) {
-		AUTO_CLOSE int fd = open_file(reader, mapping);
-		const struct root *own_root = index->host->own_root;
-		const struct debug_search search = {
-			{ file->root, file->root == own_root ? NULL : own_root }, file->path
-		};
-
-		file->image = (struct attachment){ image_create(fd, &search, &index->options),
-						   image_destroy };
-		if (fd < 0 && mapping->executable && !index->unreadable_files++)
-			index->first_unreadable = xstrdup(file->path);
+	if (!module) {
+		module = module_create(&index->modules, mapping->file, &view);
+		if (module->is_unreadable && mapping->executable && !index->unreadable_files++)
+			index->first_unreadable = xstrdup(mapping->file->path);
 	}
-	return file->image.data;
+	module->view = view;
+	module->is_recent = true;
+	return module;
 }
 
 bool code_read_file(struct code_reader *reader, const struct mapping *mapping, u64 file_offset,
 		    void *buffer, size_t size)
 {
-	AUTO_CLOSE int fd = open_file(reader, mapping);
+	const struct file_view view = view_of(reader, mapping);
+	AUTO_CLOSE int fd = file_open(&reader->index->tracker->files, mapping->file, &view);
 
 	return fd >= 0 && pread(fd, buffer, size, (off_t)file_offset) == (ssize_t)size;
 }
@@ -219,13 +206,62 @@ bool code_has_jit_map(struct code_reader *reader)
 	return jit_map_was_found(fresh_jit_map(reader));
 }
 
-static struct site *vdso_site(struct code_index *index, const struct mapping *mapping, u64 address,
-			      bool is_return)
+/* An address in an executable mapping. */
+struct code_query {
+	struct code_reader *reader;
+	struct mapping *mapping;
+	u64 address;
+	bool is_return;
+};
+
+static struct site *site_in_vdso(const struct code_query *query)
 {
+	struct code_index *index = query->reader->index;
+
+	/* A 32-bit process has another vDSO than the host gives. */
+	if (query->mapping->kind != MAPPING_VDSO || query->address <= UINT32_MAX)
+		return NULL;
 	if (!index->vdso)
-		index->vdso = image_create_vdso(index->host, &index->options);
-	return image_site(index->vdso, address - mapping->start, is_return);
+		index->vdso = module_create_vdso(&index->modules);
+	return module_site(index->vdso, query->address - query->mapping->start, query->is_return);
 }
+
+static struct site *site_in_any_file(const struct code_query *query)
+{
+	const struct mapping *mapping = query->mapping;
+
+	if (mapping->kind != MAPPING_FILE)
+		return NULL;
+	return module_site(code_module(query->reader, mapping),
+			   query->address - mapping->start + mapping->offset, query->is_return);
+}
+
+static struct site *site_in_binary(const struct code_query *query)
+{
+	if (query->mapping->kind != MAPPING_FILE ||
+	    !code_module(query->reader, query->mapping)->is_elf)
+		return NULL;
+	return site_in_any_file(query);
+}
+
+static struct site *site_in_moved_text(const struct code_query *query)
+{
+	if (query->mapping->checked_for_moved_text)
+		return NULL;
+	look_for_moved_text(query->reader, query->mapping, query->address - query->is_return);
+	return site_in_binary(query);
+}
+
+static struct site *site_in_perf_map(const struct code_query *query)
+{
+	return jit_map_find(fresh_jit_map(query->reader), query->address - query->is_return,
+			    query->reader->index->tracker->time);
+}
+
+/* The first that knows the address names it. Some JIT compilers write their code to a file. */
+static struct site *(*const namers[])(const struct code_query *query) = {
+	site_in_binary, site_in_vdso, site_in_moved_text, site_in_perf_map, site_in_any_file,
+};
 
 struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_return)
 {
@@ -241,24 +277,17 @@ struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_r
 	if (!mapping || !mapping->executable)
 		return NULL;
 	reader->mapping = mapping;
-	/* A 32-bit process has another vDSO than ours. */
-	if (mapping->kind == MAPPING_VDSO && address > UINT32_MAX)
-		return vdso_site(reader->index, mapping, address, is_return);
-	if (!mapping->checked_for_moved_text &&
-	    !(mapping->kind == MAPPING_FILE && code_image(reader, mapping)->elf))
-		look_for_moved_text(reader, mapping, address - is_return);
 
-	struct image *image = mapping->kind == MAPPING_FILE ? code_image(reader, mapping) : NULL;
-	/* Some JIT compilers write their code to a memfd. */
-	struct site *site = image && image->elf ?
-				    NULL :
-				    jit_map_find(fresh_jit_map(reader), address - is_return,
-						 reader->index->tracker->time);
+	const struct code_query query = {
+		.reader = reader, .mapping = mapping, .address = address, .is_return = is_return
+	};
 
-	if (site)
-		return site;
-	if (image)
-		return image_site(image, address - mapping->start + mapping->offset, is_return);
+	for (size_t i = 0; i < ARRAY_SIZE(namers); i++) {
+		struct site *site = namers[i](&query);
+
+		if (site)
+			return site;
+	}
 	reader->index->anonymous.place.dso = "[anon]";
 	return &reader->index->anonymous;
 }

@@ -2,24 +2,24 @@
 #pragma once
 
 #include "proc/tracker.h"
-#include "symbol/image.h"
 #include "symbol/jit.h"
+#include "symbol/module.h"
 
-/* Set `host`, `tracker`, `options` and `jit_maps` in a zeroed struct. */
+/* Set `host`, `tracker`, `modules` and `jit_maps` in a zeroed struct. */
 struct code_index {
 	struct host *host;
 	struct tracker *tracker;
-	struct image_options options;
+	struct modules modules;
 	struct jit_maps jit_maps;
 
-	struct image *vdso;
+	struct module *vdso;
 	struct site anonymous, unmapped;
 	u64 unreadable_files;
 	char *first_unreadable;
 };
 
+/* Call it after tracker_deinit(), as files own the modules and processes the perf maps. */
 void code_index_deinit(struct code_index *index);
-void code_index_forget_idle(struct code_index *index);
 
 /* One sampled thread, for looking up the addresses of one sample. */
 struct code_reader {
@@ -37,10 +37,13 @@ static inline struct site *code_site(struct code_reader *reader, u64 address, bo
 	const struct mapping *mapping = reader->mapping;
 
 	if (mapping && address - is_return - mapping->start < mapping->end - mapping->start &&
-	    mapping->kind == MAPPING_FILE && mapping->file->image.data &&
-	    ((struct image *)mapping->file->image.data)->elf)
-		return image_site(mapping->file->image.data,
-				  address - mapping->start + mapping->offset, is_return);
+	    mapping->kind == MAPPING_FILE) {
+		struct module *module = mapping->file->module.data;
+
+		if (module && module->is_elf)
+			return module_site(module, address - mapping->start + mapping->offset,
+					   is_return);
+	}
 	return code_site_slowly(reader, address, is_return);
 }
 
@@ -48,7 +51,12 @@ static inline struct site *code_site(struct code_reader *reader, u64 address, bo
 void code_recheck_mappings(struct code_reader *reader);
 
 /* Parses the mapping's file on first use. */
-struct image *code_image(struct code_reader *reader, const struct mapping *mapping);
+struct module *code_module(struct code_reader *reader, const struct mapping *mapping);
+
+static inline struct image *code_image(struct code_reader *reader, const struct mapping *mapping)
+{
+	return code_module(reader, mapping)->image;
+}
 
 /* Reads bytes of the file behind a mapping. */
 bool code_read_file(struct code_reader *reader, const struct mapping *mapping, u64 file_offset,

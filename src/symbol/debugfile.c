@@ -32,17 +32,16 @@ static struct debug_file try_path(const struct debug_search *search, const char 
 				  const struct identity *identity)
 {
 	struct debug_file file = { .fd = -1 };
-	struct stat status;
 
 	for (size_t i = 0; i < ARRAY_SIZE(search->roots) && !file.elf; i++) {
-		file.fd = open_located(root_locate(search->roots[i], path, 0, &status));
+		file.fd = open_located(root_locate(search->roots[i], path, 0, &file.status));
 		file.elf = elf_open(file.fd);
 
 		AUTO_FREE char *build_id = file.elf ? elf_build_id(file.elf) : NULL;
 
 		if (!file.elf ||
 		    !(identity->build_id ? build_id && streq(build_id, identity->build_id) :
-					   has_crc(file.fd, status.st_size, identity->crc)))
+					   has_crc(file.fd, file.status.st_size, identity->crc)))
 			debugfile_close(&file);
 	}
 	return file;
@@ -66,7 +65,7 @@ struct debug_file debugfile_find(Elf *binary, const char *build_id,
 	static const char *const places[][2] = { { "", "" },
 						 { "", ".debug/" },
 						 { DEBUG_DIRECTORY, "" } };
-	struct identity identity = { build_id };
+	struct identity identity = { .build_id = build_id };
 	struct debug_file file = try_build_id(search, &identity);
 	const char *link = dwelf_elf_gnu_debuglink(binary, &identity.crc),
 		   *name = basename(search->path);
@@ -94,7 +93,7 @@ struct debug_file debugfile_find_shared(Elf *debug, const struct debug_search *s
 
 	AUTO_FREE char *build_id = elf_format_build_id((const u8 *)link->d_buf + path_length + 1,
 						       link->d_size - path_length - 1);
-	const struct identity identity = { build_id };
+	const struct identity identity = { .build_id = build_id };
 	struct debug_file file = try_build_id(search, &identity);
 
 	return file.elf || !build_id ? file : try_path(search, link->d_buf, &identity);
@@ -121,10 +120,12 @@ struct debug_file debugfile_unpack_mini(Elf *binary)
 		unpacked.length = stream.total_out;
 	}
 	lzma_end(&stream);
-	return (struct debug_file){ state == LZMA_STREAM_END ?
-					    elf_memory(unpacked.data, unpacked.length) :
-					    NULL,
-				    -1, unpacked.data };
+
+	struct debug_file file = { .fd = -1, .memory = unpacked.data };
+
+	if (state == LZMA_STREAM_END)
+		file.elf = elf_memory(unpacked.data, unpacked.length);
+	return file;
 }
 
 void debugfile_release_fd(struct debug_file *file)

@@ -13,7 +13,8 @@ struct debug_search {
 struct debug_file {
 	Elf *elf; /* NULL if none was found */
 	int fd;
-	void *memory; /* what `elf` reads, for MiniDebugInfo */
+	void *memory;	    /* what `elf` reads, for MiniDebugInfo */
+	struct stat status; /* from before it was read */
 };
 
 /* By build id, then by .gnu_debuglink. A file from another build is passed over. */

@@ -51,3 +51,17 @@ char *demangle(const char *symbol)
 	free(plain);
 	return xstrndup(expansion.text, expansion.length);
 }
+
+const char *demangle_once(struct table *names, const char *symbol, bool is_stub)
+{
+	u64 key = (u64)symbol << 1 | is_stub;
+	char *name = table_get(names, key);
+
+	if (!name && symbol) {
+		AUTO_FREE char *plain = demangle(symbol);
+
+		name = xasprintf("%s%s", plain, is_stub ? "@plt" : "");
+		table_put(names, key, name);
+	}
+	return name;
+}

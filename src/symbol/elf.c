@@ -161,6 +161,26 @@ Elf_Data *elf_section_data(Elf *elf, const char *name, GElf_Shdr *header)
 	return data && data->d_buf ? data : NULL;
 }
 
+bool elf_has_section(Elf *elf, const char *name)
+{
+	GElf_Shdr header;
+
+	return elf_find_section(elf, name, &header);
+}
+
+size_t elf_bytes_read(Elf *elf)
+{
+	size_t total = 0;
+
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+		const Elf_Data *data = elf_getdata(section, NULL);
+
+		if (data && data->d_buf)
+			total += data->d_size;
+	}
+	return total;
+}
+
 char *elf_format_build_id(const u8 *bytes, size_t length)
 {
 	struct buffer hex = {};

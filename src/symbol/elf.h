@@ -30,6 +30,11 @@ void elf_release_fd(Elf *elf);
 Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header);
 Elf_Data *elf_section_data(Elf *elf, const char *name, GElf_Shdr *header);
 
+bool elf_has_section(Elf *elf, const char *name);
+
+/* The size of the sections that were read, for a file that has been released. */
+size_t elf_bytes_read(Elf *elf);
+
 /* Both return the build id in hex, to be freed, or NULL. */
 char *elf_build_id(Elf *elf);
 char *elf_format_build_id(const u8 *bytes, size_t length);

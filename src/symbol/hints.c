@@ -76,7 +76,7 @@ void hints_observe(struct hints *hints, struct code_reader *reader, const struct
 	    (name && name[0] == '_' && after_prefix(name, "_PyEval_EvalFrame")))
 		observe_runtime(hints, reader);
 	else if (!name && leaf->image && !leaf->image->has_symtab &&
-		 leaf->image != reader->index->vdso)
+		 leaf->module != reader->index->vdso)
 		observe_unnamed(hints, leaf);
 }
 

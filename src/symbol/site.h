@@ -5,8 +5,10 @@
 #include "model/sample.h"
 
 struct site {
-	struct place place;  /* the innermost frame there */
-	struct image *image; /* NULL for the kernel, JIT code and unknown addresses */
+	struct place place; /* the innermost frame there */
+	/* Both NULL for the kernel, JIT code and unknown addresses. */
+	struct module *module;
+	struct image *image;
 	u64 address; /* within the ELF file; for a return address, that of the call's last byte */
 	/* Blocks that the unwinder and the decoder attach, freed with the site. */
 	void *rule, *recipes, *outline;

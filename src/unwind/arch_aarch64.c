@@ -21,8 +21,10 @@ struct rule *arch_entry_rule(void)
 /* Go saves the link register at the bottom of a frame, and the frame pointer just below it. */
 struct rule *arch_go_rule(s32 frame_size)
 {
-	const struct saved_register saved[] = { { REGISTER_RETURN, { -frame_size } },
-						{ REGISTER_FP, { -frame_size - 8 } } };
+	const struct saved_register saved[] = {
+		{ .number = REGISTER_RETURN, .offset = -frame_size },
+		{ .number = REGISTER_FP, .offset = -frame_size - 8 }
+	};
 
 	return rule_simple(REGISTER_SP, frame_size, saved, frame_size ? ARRAY_SIZE(saved) : 0);
 }
@@ -38,7 +40,7 @@ struct rule *arch_known_code_rule(const struct site *site)
 		return NULL;
 	for (u32 i = 0; i < REGISTER_COUNT; i++)
 		saved[i] = (struct saved_register){
-			i, { (s32)(SIGNAL_REGISTERS_OFFSET + i * sizeof(u64)) }
+			.number = i, .offset = (s32)(SIGNAL_REGISTERS_OFFSET + i * sizeof(u64))
 		};
 
 	struct rule *rule = rule_simple(REGISTER_SP, 0, saved, REGISTER_COUNT);

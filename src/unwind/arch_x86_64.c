@@ -6,8 +6,8 @@
 #define DIRECT_CALL 0xe8
 #define LONGEST_CALL 7
 
-static const struct saved_register return_and_fp[] = { { REGISTER_RETURN, { -8 } },
-						       { REGISTER_FP, { -16 } } };
+static const struct saved_register return_and_fp[] = { { .number = REGISTER_RETURN, .offset = -8 },
+						       { .number = REGISTER_FP, .offset = -16 } };
 
 void arch_load_registers(struct cursor *cursor, const u64 *words)
 {

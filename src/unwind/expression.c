@@ -8,7 +8,7 @@ struct machine {
 	u64 stack[MAX_DEPTH];
 	size_t depth;
 	struct cursor *cursor;
-	u64 frame;
+	struct bytes code;
 };
 
 static bool push(struct machine *machine, u64 value)
@@ -57,21 +57,31 @@ static bool combine(u8 atom, u64 *left, u64 right)
 	}
 }
 
-static bool execute(struct machine *machine, const Dwarf_Op *operation)
+/* They come in pairs, unsigned and then signed, of 1, 2, 4 and 8 bytes and of LEB128. */
+static u64 read_constant(struct bytes *code, u8 atom)
 {
-	u8 atom = operation->atom;
+	u32 kind = atom - DW_OP_const1u, size = 1 << kind / 2;
+
+	if (atom >= DW_OP_constu)
+		return bytes_leb128(code, atom == DW_OP_consts);
+	return kind % 2 ? bytes_signed(code, size) : bytes_unsigned(code, size);
+}
+
+static bool execute(struct machine *machine, u8 atom)
+{
+	struct bytes *code = &machine->code;
 
 	if (atom >= DW_OP_lit0 && atom <= DW_OP_lit31)
 		return push(machine, atom - DW_OP_lit0);
 	if (atom >= DW_OP_const1u && atom <= DW_OP_consts)
-		return push(machine, operation->number);
+		return push(machine, read_constant(code, atom));
 	if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
-		return push_register(machine, atom - DW_OP_breg0, operation->number);
-	if (atom == DW_OP_bregx || atom == DW_OP_regx)
-		return push_register(machine, operation->number,
-				     atom == DW_OP_bregx ? operation->number2 : 0);
-	if (atom == DW_OP_call_frame_cfa)
-		return push(machine, machine->frame);
+		return push_register(machine, atom - DW_OP_breg0, bytes_sleb128(code));
+	if (atom == DW_OP_bregx) {
+		u64 number = bytes_uleb128(code);
+
+		return push_register(machine, number, bytes_sleb128(code));
+	}
 	if (!machine->depth)
 		return false;
 
@@ -80,36 +90,21 @@ static bool execute(struct machine *machine, const Dwarf_Op *operation)
 	if (atom == DW_OP_deref)
 		return cursor_read(machine->cursor, *top, top);
 	if (atom == DW_OP_plus_uconst)
-		return combine(DW_OP_plus, top, operation->number);
-	if (atom == DW_OP_stack_value)
-		return true;
+		return combine(DW_OP_plus, top, bytes_uleb128(code));
 	machine->depth--;
 	return atom == DW_OP_drop || (machine->depth && combine(atom, top - 1, *top));
 }
 
-static bool run(struct machine *machine, const Dwarf_Op *operations, size_t count, u64 *value)
+bool expression_evaluate(struct bytes code, struct cursor *cursor, u64 frame, u64 *value)
 {
-	for (size_t i = 0; i < count; i++) {
-		if (!execute(machine, &operations[i]))
+	struct machine machine = { .stack = { frame }, .depth = 1, .cursor = cursor, .code = code };
+
+	while (bytes_remain(&machine.code)) {
+		if (!execute(&machine, bytes_unsigned(&machine.code, 1)))
 			return false;
 	}
-	if (machine->depth)
-		*value = machine->stack[machine->depth - 1];
-	return machine->depth;
-}
-
-bool expression_value(const Dwarf_Op *operations, size_t count, struct cursor *cursor, u64 *value)
-{
-	return run(&(struct machine){ .cursor = cursor }, operations, count, value);
-}
-
-bool expression_register(const Dwarf_Op *operations, size_t count, struct cursor *cursor, u64 frame,
-			 u64 *value)
-{
-	u8 last = operations[count - 1].atom;
-
-	if (!run(&(struct machine){ .cursor = cursor, .frame = frame }, operations, count, value))
+	if (machine.code.failed || !machine.depth)
 		return false;
-	return last == DW_OP_stack_value || last == DW_OP_regx ||
-	       cursor_read(cursor, *value, value);
+	*value = machine.stack[machine.depth - 1];
+	return true;
 }

@@ -3,11 +3,8 @@
  */
 #pragma once
 
+#include "symbol/bytes.h"
 #include "unwind/rule.h"
 
-/* Computes a frame's address. */
-bool expression_value(const Dwarf_Op *operations, size_t count, struct cursor *cursor, u64 *value);
-
-/* Recovers a register from the place that the operations describe. */
-bool expression_register(const Dwarf_Op *operations, size_t count, struct cursor *cursor, u64 frame,
-			 u64 *value);
+/* The stack starts with `frame`, the frame's address, on it. */
+bool expression_evaluate(struct bytes code, struct cursor *cursor, u64 frame, u64 *value);

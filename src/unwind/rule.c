@@ -1,18 +1,18 @@
 #include "unwind/rule.h"
 
-#include <dwarf.h>
-
-#include "symbol/image.h"
+#include "symbol/module.h"
 #include "unwind/arch.h"
 #include "unwind/expression.h"
+#include "unwind/row.h"
 
-#define MAX_OPERATIONS 256
+#define MAX_CODE_BYTES 1024
 
-/* A rule in DWARF's terms, before it is packed. */
-struct draft {
+/* A rule while it is being put together. */
+struct rule_builder {
 	struct saved_register frame, saved[REGISTER_COUNT];
-	size_t saved_count, operation_count;
-	Dwarf_Op operations[MAX_OPERATIONS];
+	size_t saved_count, code_size;
+	u8 code[MAX_CODE_BYTES];
+	bool is_simple;
 };
 
 struct rule *rule_simple(u32 frame_register, s32 frame_offset, const struct saved_register *saved,
@@ -23,7 +23,7 @@ struct rule *rule_simple(u32 frame_register, s32 frame_offset, const struct save
 	*rule = (struct rule){ .kind = RULE_SIMPLE,
 			       .next_ip = REGISTER_RETURN,
 			       .saved_count = count,
-			       .frame = { frame_register, { frame_offset } } };
+			       .frame = { .number = frame_register, .offset = frame_offset } };
 	for (size_t i = 0; i < count; i++)
 		rule->saved[i] = saved[i];
 	return rule;
@@ -34,98 +34,76 @@ static struct rule *rule_of_kind(enum rule_kind kind)
 	return xclone(&(struct rule){ .kind = kind }, sizeof(struct rule));
 }
 
-static bool add_expression(struct draft *draft, struct saved_register *to, u32 number,
-			   const Dwarf_Op *operations, size_t count)
+static bool pack_column(struct rule_builder *builder, const struct column *column,
+			struct saved_register *saved)
 {
-	if (count > MAX_OPERATIONS - draft->operation_count)
-		return false;
-	*to = (struct saved_register){ number, .expression = { draft->operation_count, count } };
-	memcpy(draft->operations + draft->operation_count, operations, count * sizeof(*operations));
-	draft->operation_count += count;
-	return true;
-}
-
-/*
- * libdw spells "saved at an offset in the frame" as the frame's address, plus a constant unless 0.
- */
-static bool as_offset(const struct draft *draft, const struct saved_register *saved,
-		      struct saved_register *simple)
-{
-	const Dwarf_Op *first = &draft->operations[saved->expression.first];
-
-	if (first->atom != DW_OP_call_frame_cfa || saved->expression.count > 2 ||
-	    (saved->expression.count == 2 && first[1].atom != DW_OP_plus_uconst))
-		return false;
-	*simple = (struct saved_register){
-		saved->number, { saved->expression.count == 2 ? (s32)first[1].number : 0 }
-	};
-	return true;
-}
-
-static struct rule *pack(const struct draft *draft)
-{
-	const Dwarf_Op *frame = draft->operations;
-	struct saved_register simple[REGISTER_COUNT];
-	bool is_simple = draft->frame.expression.count == 1 && frame->atom == DW_OP_bregx &&
-			 frame->number < REGISTER_COUNT;
-
-	for (size_t i = 0; is_simple && i < draft->saved_count; i++)
-		is_simple = as_offset(draft, &draft->saved[i], &simple[i]);
-	if (is_simple)
-		return rule_simple(frame->number, (s32)frame->number2, simple, draft->saved_count);
-
-	size_t saved_size = draft->saved_count * sizeof(*draft->saved),
-	       operations_size = draft->operation_count * sizeof(Dwarf_Op);
-	struct rule *rule = xcalloc(1, sizeof(*rule) + saved_size + operations_size);
-
-	*rule = (struct rule){ .kind = RULE_EXPRESSION,
-			       .next_ip = REGISTER_RETURN,
-			       .saved_count = draft->saved_count,
-			       .frame = draft->frame };
-	memcpy(rule->saved, draft->saved, saved_size);
-	rule->operations =
-		memcpy(rule->saved + draft->saved_count, draft->operations, operations_size);
-	return rule;
-}
-
-static struct rule *from_frame(Dwarf_Frame *frame)
-{
-	struct draft draft;
-	Dwarf_Op *operations, room[3];
-	size_t count;
-	bool is_signal_frame;
-	int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal_frame);
-
-	draft.saved_count = draft.operation_count = 0;
-	if (return_column < 0 || dwarf_frame_cfa(frame, &operations, &count) || !count ||
-	    !add_expression(&draft, &draft.frame, 0, operations, count))
-		return NULL;
-	for (int number = 0; number < REGISTER_COUNT; number++) {
-		/* The caller's stack pointer is the frame's address, except after a signal. */
-		if (number == REGISTER_SP && !is_signal_frame)
-			continue;
-		if (dwarf_frame_register(frame, number == REGISTER_RETURN ? return_column : number,
-					 room, &operations, &count))
-			return NULL;
-		/* With no operations, a pointer means "undefined" and NULL means "unchanged". */
-		if (number == REGISTER_RETURN && !count && operations)
-			return rule_of_kind(RULE_OUTERMOST);
-		if (count && !add_expression(&draft, &draft.saved[draft.saved_count++], number,
-					     operations, count))
-			return NULL;
+	saved->how = column->how;
+	builder->is_simple &= column->how == RECOVER_AT_OFFSET;
+	if (column->how != RECOVER_AT_EXPRESSION && column->how != RECOVER_AS_EXPRESSION) {
+		saved->offset = (s32)column->number;
+		return column->how != RECOVER_FROM_REGISTER || column->number < REGISTER_COUNT;
 	}
+	if (column->length > MAX_CODE_BYTES - builder->code_size)
+		return false;
+	saved->offset = (s32)builder->code_size;
+	saved->length = column->length;
+	memcpy(builder->code + builder->code_size, column->expression, column->length);
+	builder->code_size += column->length;
+	return true;
+}
 
-	struct rule *rule = pack(&draft);
+static bool pack_row(struct rule_builder *builder, const struct row *row, bool is_signal_frame)
+{
+	if (row->frame_expression.how == RECOVER_AS_EXPRESSION) {
+		if (!pack_column(builder, &row->frame_expression, &builder->frame))
+			return false;
+	} else if (row->frame_register < REGISTER_COUNT) {
+		builder->frame.number = row->frame_register;
+		builder->frame.offset = (s32)row->frame_offset;
+	} else {
+		return false;
+	}
+	for (u32 number = 0; number < REGISTER_COUNT; number++) {
+		const struct column *column = &row->columns[number];
 
-	rule->is_signal_frame = is_signal_frame;
-	return rule;
+		/* The caller's stack pointer is the frame's address, except after a signal. */
+		if (column->how == RECOVER_UNCHANGED || column->how == RECOVER_NOTHING ||
+		    (number == REGISTER_SP && !is_signal_frame))
+			continue;
+		builder->saved[builder->saved_count].number = number;
+		if (!pack_column(builder, column, &builder->saved[builder->saved_count++]))
+			return false;
+	}
+	return true;
 }
 
 static struct rule *from_table(struct cfi *cfi, u64 address)
 {
-	AUTO_FREE Dwarf_Frame *frame = cfi_find_frame(cfi, address);
+	struct cfi_program program;
+	struct row row;
 
-	return frame ? from_frame(frame) : NULL;
+	if (!cfi_find_program(cfi, address, &program) || program.return_column >= REGISTER_COUNT ||
+	    !row_at(&program, address, &row))
+		return NULL;
+	if (row.columns[program.return_column].how == RECOVER_NOTHING)
+		return rule_of_kind(RULE_OUTERMOST);
+
+	struct rule_builder builder = { .is_simple = true };
+
+	if (!pack_row(&builder, &row, program.is_signal_frame))
+		return NULL;
+
+	size_t saved_size = builder.saved_count * sizeof(*builder.saved);
+	struct rule *rule = xcalloc(1, sizeof(*rule) + saved_size + builder.code_size);
+
+	*rule = (struct rule){ .kind = builder.is_simple ? RULE_SIMPLE : RULE_EXPRESSION,
+			       .is_signal_frame = program.is_signal_frame,
+			       .next_ip = program.return_column,
+			       .saved_count = builder.saved_count,
+			       .frame = builder.frame };
+	memcpy(rule->saved, builder.saved, saved_size);
+	rule->code = memcpy(rule->saved + builder.saved_count, builder.code, builder.code_size);
+	return rule;
 }
 
 static struct rule *from_image(const struct site *site)
@@ -145,10 +123,9 @@ static struct rule *from_image(const struct site *site)
 			return rule_of_kind(RULE_OUTERMOST);
 		return go.switches_stack || go.frame_size < 0 ? NULL : arch_go_rule(go.frame_size);
 	}
-	rule = rule ?: from_table(&image->debug_frame, site->address);
 	if (!rule && spans_find(&image->stubs, site->address))
 		rule = arch_entry_rule();
-	return rule;
+	return rule ?: from_table(module_debug_frame(site->module), site->address);
 }
 
 const struct rule *rule_make(struct site *site)
@@ -159,19 +136,57 @@ const struct rule *rule_make(struct site *site)
 	return site->rule;
 }
 
+/* Tables go on naming a slot after it is popped, and a copy that starts at `sp` lacks it. */
+static bool read_slot(struct cursor *cursor, u64 sp, u64 slot, u32 number, u64 *value)
+{
+	if (slot < cursor->base && slot < sp && number != REGISTER_RETURN)
+		return true;
+	return cursor_read(cursor, slot, value);
+}
+
+static bool evaluate(const struct rule *rule, const struct saved_register *saved,
+		     struct cursor *cursor, u64 frame, u64 *value)
+{
+	const u8 *start = rule->code + saved->offset;
+
+	return expression_evaluate((struct bytes){ .next = start, .end = start + saved->length },
+				   cursor, frame, value);
+}
+
+static bool recover(const struct rule *rule, const struct saved_register *saved,
+		    struct cursor *cursor, u64 frame, u64 *value)
+{
+	u64 sp = cursor->registers[REGISTER_SP], slot;
+
+	switch (saved->how) {
+	case RECOVER_AT_OFFSET:
+		return read_slot(cursor, sp, frame + saved->offset, saved->number, value);
+	case RECOVER_AS_OFFSET:
+		*value = frame + saved->offset;
+		return true;
+	case RECOVER_FROM_REGISTER:
+		*value = cursor->registers[saved->offset];
+		return true;
+	case RECOVER_AT_EXPRESSION:
+		return evaluate(rule, saved, cursor, frame, &slot) &&
+		       read_slot(cursor, sp, slot, saved->number, value);
+	default:
+		return evaluate(rule, saved, cursor, frame, value);
+	}
+}
+
 static bool step_by_expressions(const struct rule *rule, struct cursor *cursor)
 {
 	u64 caller[REGISTER_COUNT], frame;
 
-	if (!expression_value(rule->operations, rule->frame.expression.count, cursor, &frame))
+	if (rule->frame.how != RECOVER_AS_EXPRESSION)
+		frame = cursor->registers[rule->frame.number] + rule->frame.offset;
+	else if (!evaluate(rule, &rule->frame, cursor, 0, &frame))
 		return false;
 	memcpy(caller, cursor->registers, sizeof(caller));
 	caller[REGISTER_SP] = frame;
-	for (const struct saved_register *saved = rule->saved;
-	     saved < rule->saved + rule->saved_count; saved++) {
-		if (!expression_register(rule->operations + saved->expression.first,
-					 saved->expression.count, cursor, frame,
-					 &caller[saved->number]))
+	for (size_t i = 0; i < rule->saved_count; i++) {
+		if (!recover(rule, &rule->saved[i], cursor, frame, &caller[rule->saved[i].number]))
 			return false;
 	}
 	memcpy(cursor->registers, caller, sizeof(caller));
@@ -186,12 +201,8 @@ static bool step_by_offsets(const struct rule *rule, struct cursor *cursor)
 	cursor->registers[REGISTER_SP] = frame;
 	for (const struct saved_register *saved = rule->saved;
 	     saved < rule->saved + rule->saved_count; saved++) {
-		u64 slot = frame + saved->offset;
-
-		/* Tables go on naming a slot that was popped, which a copy from sp up lacks. */
-		if (slot < cursor->base && slot < sp && saved->number != REGISTER_RETURN)
-			continue;
-		if (!cursor_read(cursor, slot, &cursor->registers[saved->number]))
+		if (!read_slot(cursor, sp, frame + saved->offset, saved->number,
+			       &cursor->registers[saved->number]))
 			return false;
 	}
 	return true;

@@ -1,8 +1,6 @@
 /* How to get from one frame to its caller's: a small rule, worked out once for each address. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "symbol/site.h"
 
 /* Registers have their DWARF numbers. */
@@ -50,16 +48,22 @@ enum rule_kind {
 	RULE_EXPRESSION, /* something needs DWARF's stack machine */
 };
 
-struct expression {
-	u16 first, count; /* in the rule's `operations` */
+/* How to get the caller's value of a register. "At" is where it is saved; "as" is the value. */
+enum recovery {
+	RECOVER_UNCHANGED,
+	RECOVER_NOTHING,
+	RECOVER_AT_OFFSET, /* from the frame's address */
+	RECOVER_AS_OFFSET,
+	RECOVER_FROM_REGISTER,
+	RECOVER_AT_EXPRESSION,
+	RECOVER_AS_EXPRESSION,
 };
 
 struct saved_register {
-	u32 number;
-	union {
-		s32 offset;
-		struct expression expression;
-	};
+	u8 number;
+	u8 how;	    /* an enum recovery, which a RULE_SIMPLE takes to be RECOVER_AT_OFFSET */
+	u16 length; /* of an expression */
+	s32 offset; /* or the other register, or where the expression is in the rule's `code` */
 };
 
 struct rule {
@@ -68,7 +72,7 @@ struct rule {
 	u8 next_ip;	      /* the register that holds the caller's address after the step */
 	u8 saved_count;
 	struct saved_register frame; /* the canonical frame address */
-	const Dwarf_Op *operations;  /* in the same block */
+	const u8 *code;		     /* in the same block */
 	struct saved_register saved[];
 };
 

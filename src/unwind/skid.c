@@ -52,7 +52,7 @@ static void replace_innermost(struct frames *frames, size_t count, u64 ip, struc
 	array_reserve(&frames->all, added + kept);
 	memmove(frames->all.items + added, frames->all.items + count, kept * sizeof(struct frame));
 	for (size_t i = 0; place; place = place->inlined_into)
-		frames->all.items[i++] = (struct frame){ ip, place, place->inlined_into != NULL };
+		frames->all.items[i++] = frame_at(ip, place);
 	frames->all.count = added + kept;
 	frames->real_count++;
 }

@@ -8,45 +8,93 @@
 #define THREAD_START_BYTES (8 * KIB)
 
 enum step {
+	STEP_UNKNOWN, /* the next way of stepping may know */
 	STEP_FAILED,
 	STEP_TO_CALLER,
 	STEP_AT_ROOT
 };
 
-static bool step_by_frame_pointer(struct cursor *cursor)
+/* The frame that is being left. */
+struct walk {
+	struct cursor cursor;
+	struct code_reader *reader;
+	struct site *site;
+	bool was_interrupted; /* by the sample or by a signal, so its address is no return address
+			       */
+	bool is_signal_frame; /* set by the step */
+};
+
+static enum step step_by_rule(struct walk *walk)
 {
+	const struct rule *rule = rule_for(walk->site);
+
+	if (rule->kind == RULE_UNKNOWN)
+		return STEP_UNKNOWN;
+	if (rule->kind == RULE_OUTERMOST)
+		return STEP_AT_ROOT;
+	walk->is_signal_frame = rule->is_signal_frame;
+	return rule_step(rule, &walk->cursor) ? STEP_TO_CALLER : STEP_FAILED;
+}
+
+static enum step step_by_code(struct walk *walk)
+{
+	if (!walk->was_interrupted || !walk->site->image)
+		return STEP_UNKNOWN;
+
+	enum leaf_guess guess = arch_step_bare_leaf(&walk->cursor, walk->reader);
+
+	if (guess == LEAF_IS_NEW_THREAD)
+		return STEP_AT_ROOT;
+	return guess == LEAF_STEPPED ? STEP_TO_CALLER : STEP_UNKNOWN;
+}
+
+/* The dynamic loader's entry point and musl's have no table to say that they are outermost. */
+static enum step stop_at_stack_top(struct walk *walk)
+{
+	const struct cursor *cursor = &walk->cursor;
+	u64 used = cursor->top - cursor->registers[REGISTER_SP];
+	bool may_start_thread = !walk->was_interrupted && !cursor->registers[REGISTER_FP];
+
+	if (cursor->top && used <= (may_start_thread ? THREAD_START_BYTES : ENTRY_FRAME_BYTES))
+		return STEP_AT_ROOT;
+	return STEP_UNKNOWN;
+}
+
+static enum step step_by_frame_pointer(struct walk *walk)
+{
+	struct cursor *cursor = &walk->cursor;
 	u64 *registers = cursor->registers, fp = registers[REGISTER_FP];
 
 	if (fp < registers[REGISTER_SP] || fp % sizeof(u64) ||
 	    !cursor_read(cursor, fp + sizeof(u64), &registers[REGISTER_RETURN]) ||
 	    !cursor_read(cursor, fp, &registers[REGISTER_FP]))
-		return false;
+		return STEP_FAILED;
 	registers[REGISTER_SP] = fp + 2 * sizeof(u64);
 	cursor->ip = arch_return_address(registers[REGISTER_RETURN]);
-	return true;
+	return STEP_TO_CALLER;
 }
 
-/* The dynamic loader's entry point and musl's have no table to say that they are outermost. */
-static bool is_at_stack_top(const struct cursor *cursor, bool is_leaf)
+/* The first that knows the frame decides. */
+static enum step (*const steppers[])(struct walk *walk) = {
+	step_by_rule,
+	step_by_code,
+	stop_at_stack_top,
+	step_by_frame_pointer,
+};
+
+static enum step leave_frame(struct walk *walk)
 {
-	u64 used = cursor->top - cursor->registers[REGISTER_SP];
+	enum step step = STEP_UNKNOWN;
 
-	return cursor->top &&
-	       (used <= ENTRY_FRAME_BYTES ||
-		(!is_leaf && !cursor->registers[REGISTER_FP] && used <= THREAD_START_BYTES));
-}
-
-static enum step step_without_rule(struct cursor *cursor, struct code_reader *reader,
-				   const struct site *site, bool is_leaf)
-{
-	enum leaf_guess guess =
-		is_leaf && site->image ? arch_step_bare_leaf(cursor, reader) : LEAF_UNKNOWN;
-
-	if (guess == LEAF_STEPPED)
-		return STEP_TO_CALLER;
-	if (guess == LEAF_IS_NEW_THREAD || is_at_stack_top(cursor, is_leaf))
-		return STEP_AT_ROOT;
-	return step_by_frame_pointer(cursor) ? STEP_TO_CALLER : STEP_FAILED;
+	walk->is_signal_frame = false;
+#pragma GCC unroll 8
+	for (size_t i = 0; i < ARRAY_SIZE(steppers); i++) {
+		step = steppers[i](walk);
+		if (step != STEP_UNKNOWN)
+			break;
+	}
+	walk->was_interrupted = walk->is_signal_frame;
+	return step;
 }
 
 struct cursor unwind_cursor(const struct raw_stack *stack)
@@ -62,34 +110,30 @@ struct cursor unwind_cursor(const struct raw_stack *stack)
 static enum stack_end unwind_copy(struct code_reader *reader, const struct raw_stack *stack,
 				  struct frames *frames)
 {
-	struct cursor cursor = unwind_cursor(stack);
-	bool is_return = false, other_stack = stack->user == USER_STACK_PARTIAL;
+	struct walk walk = { .cursor = unwind_cursor(stack),
+			     .reader = reader,
+			     .was_interrupted = true };
+	bool may_go_on_elsewhere = stack->user == USER_STACK_PARTIAL;
 
 	for (bool is_leaf = true;; is_leaf = false) {
-		struct site *site = code_site(reader, cursor.ip, is_return);
-
+		walk.site = code_site(reader, walk.cursor.ip, !walk.was_interrupted);
 		/* The innermost address is certain even if unknown. Others may be garbage. */
-		if (!site && !is_leaf)
+		if (!walk.site && !is_leaf)
 			return STACK_BROKEN;
-		if (!frames_add(frames, cursor.ip,
-				site ? &site->place : &reader->index->unmapped.place))
+		if (!frames_add(frames, walk.cursor.ip,
+				&(walk.site ?: &reader->index->unmapped)->place))
 			return STACK_TRUNCATED;
-		if (!site)
+		if (!walk.site)
 			return STACK_BROKEN;
 
-		const struct rule *rule = rule_for(site);
-		enum step step = STEP_AT_ROOT;
+		enum step step = leave_frame(&walk);
 
-		if (rule->kind == RULE_UNKNOWN)
-			step = step_without_rule(&cursor, reader, site, !is_return);
-		else if (rule->kind != RULE_OUTERMOST)
-			step = rule_step(rule, &cursor) ? STEP_TO_CALLER : STEP_FAILED;
 		if (step == STEP_AT_ROOT)
 			return STACK_ROOT;
-		if (step == STEP_FAILED)
-			return cursor.left_the_copy && other_stack ? STACK_TRUNCATED : STACK_BROKEN;
-		is_return = !rule->is_signal_frame;
-		other_stack |= rule->is_signal_frame;
+		if (step != STEP_TO_CALLER)
+			return walk.cursor.left_the_copy && may_go_on_elsewhere ? STACK_TRUNCATED :
+										  STACK_BROKEN;
+		may_go_on_elsewhere |= walk.is_signal_frame;
 	}
 }
 

@@ -11,14 +11,22 @@ struct frames {
 	size_t real_count, limit; /* inlined frames do not count towards the limit */
 };
 
+static inline struct frame frame_at(u64 ip, struct place *place)
+{
+	return (struct frame){ .ip = ip, .place = place, .inlined = place->inlined_into != NULL };
+}
+
 /* Returns false, and adds nothing, at the limit. */
 static inline bool frames_add(struct frames *frames, u64 ip, struct place *place)
 {
 	if (frames->real_count == frames->limit)
 		return false;
 	frames->real_count++;
-	for (; place; place = place->inlined_into)
-		array_push(&frames->all, (struct frame){ ip, place, place->inlined_into != NULL });
+	for (; place; place = place->inlined_into) {
+		if (frames->all.count == frames->all.capacity)
+			array_reserve(&frames->all, frames->all.count + 1);
+		frames->all.items[frames->all.count++] = frame_at(ip, place);
+	}
 	return true;
 }
 

@@ -104,7 +104,9 @@ TEST(a_function_that_has_returned_gets_the_caller_that_called_it)
 {
 	struct live_host live;
 	struct tracker tracker = { .host = &live.host };
-	struct code_index index = { .host = &live.host, .tracker = &tracker };
+	struct code_index index = { .host = &live.host,
+				    .tracker = &tracker,
+				    .modules.files = &tracker.files };
 	u64 ip = return_address();
 
 	live_host_init(&live, 0);
@@ -116,8 +118,8 @@ TEST(a_function_that_has_returned_gets_the_caller_that_called_it)
 
 	assert_int_equal(depth_after_return(&reader, (u64)return_address, ip), 2);
 	assert_int_equal(depth_after_return(&reader, (u64)count_look_up, ip), 1);
-	code_index_deinit(&index);
 	tracker_deinit(&tracker);
+	code_index_deinit(&index);
 	live_host_deinit(&live);
 }
 
