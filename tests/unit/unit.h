@@ -28,3 +28,6 @@ int merge_tests(void);
 int sideband_tests(void);
 int site_tests(void);
 int space_tests(void);
+int tracker_tests(void);
+int naming_tests(void);
+int unwind_tests(void);

@@ -39,14 +39,25 @@ static void plugins(double duration)
 	run_plugin("./b.so", duration);
 }
 
+static void flood(double count)
+{
+	for (long i = 0; i < (long)count; i++)
+		munmap(mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		       PAGE);
+}
+
+static void storm(double count)
+{
+	ready();
+	flood(count);
+}
+
 /* Swaps the plugin behind enough mapping records to overflow any buffer. */
 static void plugins_in_flood(double count)
 {
 	ready();
 	run_plugin("./a.so", 0.2);
-	for (long i = 0; i < (long)count; i++)
-		munmap(mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-		       PAGE);
+	flood(count);
 
 	void (*outer)(double);
 
@@ -209,6 +220,7 @@ int main(int argc, char **argv)
 	static const struct mode modes[] = {
 		{ "plugins", plugins },
 		{ "plugins-in-flood", plugins_in_flood },
+		{ "storm", storm },
 		{ "held", held_plugin },
 		{ "jit", jit },
 		{ "spoiled", spoiled_file },
