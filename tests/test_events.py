@@ -80,6 +80,14 @@ def test_overlapping_wildcards_give_each_hit_once():
     assert result.count("event")["sched:sched_process_exec"] == 1
 
 
+@pytest.mark.parametrize("event", ["cpu-clock", "cycles", "mem_loads"])
+def test_a_lack_of_descriptors_is_not_blamed_on_the_machine(event):
+    for limit in range(5, 10):
+        prefix = ["prlimit", f"--nofile={limit}"]
+        message = refusal("-e", event, "--", "true", status=1, prefix=prefix)
+        assert "open files" in message, (limit, message)
+
+
 def test_one_event_can_be_counted_twice():
     first, second = run("stat", "-e", "faults,faults", "--", "true").lines
     assert first["count"] == second["count"] > 0

@@ -1,5 +1,7 @@
 #include "base/cpus.h"
 
+#include <errno.h>
+
 #include "base/fs.h"
 #include "base/log.h"
 
@@ -25,6 +27,9 @@ int cpus_read(struct cpus *cpus, const char *which)
 {
 	AUTO_FREE char *list = fs_read("/sys/devices/system/cpu/%s", which);
 
+	if (!list && errno != ENOENT)
+		return log_error("cannot read /sys/devices/system/cpu/%s: %s%s", which,
+				 strerror(errno), errno == EMFILE ? "; raise 'ulimit -n'" : "");
 	if (!list || !cpus_parse(cpus, list))
 		return log_error("cannot read /sys/devices/system/cpu/%s: mount sysfs on /sys",
 				 which);

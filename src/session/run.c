@@ -1,9 +1,9 @@
 #include "session/run.h"
 
 #include "base/buffer.h"
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/stop.h"
+#include "capture/perf.h"
 #include "capture/privilege.h"
 #include "capture/tracefs.h"
 #include "session/probes.h"
@@ -14,10 +14,9 @@
 static int parse_events(struct run *run, const struct run_options *options)
 {
 	run->events = (struct event_list){ .options = options->event,
-					   .pmus.root = PMU_SYSFS,
+					   .pmus = { .root = PMU_SYSFS, .try_open = perf_try_open },
 					   .find_tracefs = tracefs_find };
-	run->events.options.max_frequency =
-		fs_read_number(0, "/proc/sys/kernel/perf_event_max_sample_rate");
+	run->events.options.max_frequency = perf_max_frequency();
 	array_for_each(text, &options->events) {
 		if (event_list_add(&run->events, *text))
 			return -1;

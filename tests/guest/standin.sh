@@ -54,8 +54,10 @@ end
 
 begin alder-lake
 sample_memory
+attach misses record -e L1-dcache-load-misses
 taskset -p 2 "$target"
 attach small-core record -e "$GROUP"
+attach small-core-counts stat -e L1-dcache-load-misses,cycles
 end
 
 begin zen
@@ -69,6 +71,8 @@ end
 
 begin kvm-guest
 run kvm-guest.doctor doctor
+attach both record -e mem_loads,mem_stores
+attach insisted record -e mem_stores --mem-source hardware
 end
 
 # Last, as the kernel's limit stays lowered.

@@ -178,6 +178,20 @@ def test_doctor_tries_the_load_event(guest):
     assert re.search(r"^limited +memory .*timer", outcome(guest, "kvm-guest.doctor").text, re.M)
 
 
+def test_a_kvm_guest_without_the_load_event_uses_the_timer(guest):
+    result = outcome(guest, "kvm-guest.both")
+    assert "on the timer" in result.stderr
+    assert {sample["mem"]["source"] for sample in result.samples} <= {"timer"}
+    assert "--mem-source auto" in outcome(guest, "kvm-guest.insisted", 1).stderr
+
+
+def test_an_event_that_small_cores_lack_runs_on_the_big_ones(guest):
+    result = outcome(guest, "alder-lake.misses")
+    assert result.of(cpu=0) and "does not exist on 1 of the 2 CPUs" in result.stderr
+    misses, cycles = outcome(guest, "alder-lake.small-core-counts").lines
+    assert (misses["count"], misses["time_running"]) == (None, 0) and cycles["count"] > 0
+
+
 def test_a_limit_that_falls_between_two_cpus_is_followed_and_told(guest):
     result, limit = outcome(guest, "lowered"), int(files_of("standin.sh", guest)["limit"])
     assert limit < 20000 and result.of(cpu=1, sym="hot")
