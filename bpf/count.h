@@ -319,7 +319,7 @@ int flush_counts(void)
 
 /* A clock on each CPU fires at the run's end, so that a loader that is held up changes nothing. */
 SEC("perf_event")
-int on_deadline(void *context)
+int on_deadline(void)
 {
 	return flush_this_cpu();
 }

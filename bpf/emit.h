@@ -6,6 +6,7 @@
 
 #include "filter.h"
 #include "stack.h"
+#include "where.h"
 
 /* One ring for each CPU: a shared one drops NMI samples whenever another CPU holds its lock. */
 struct {
@@ -39,22 +40,34 @@ static __always_inline bool draft_if_target(struct draft *draft, void *context)
 
 	if (!is_target(task))
 		return false;
-	*draft = (struct draft){
-		.context = context, .task = task, .time = bpf_ktime_get_ns(), .period = 1
-	};
+	*draft = (struct draft){ .context = context, .task = task, .period = 1 };
+	return control.until;
+}
+
+/* Reading the clock costs as much as all else that a rejected occurrence does, so it comes last. */
+static __always_inline bool draft_take_time(struct draft *draft)
+{
+	draft->time = bpf_ktime_get_ns();
 	return draft->time < control.until;
 }
 
-/* Applies -c, which counts only what passed the filter. Returns false to skip this occurrence. */
-static __always_inline bool draft_for_event(struct draft *draft, __u32 event)
+/*
+ * Applies -c, which counts only the target's occurrences, and then --where. Returns false to skip
+ * this one. `input` lacks only the period.
+ */
+static __always_inline bool draft_for_event(struct draft *draft, __u32 event,
+					    struct where_input *input)
 {
 	struct event_state *state = event_state(event);
 
 	draft->event = event;
-	if (!settings.thinning || state->keep_every <= 1)
-		return true;
-	draft->period = state->keep_every;
-	return (__sync_fetch_and_add(&state->seen, 1) + 1) % state->keep_every == 0;
+	if (settings.thinning && state->keep_every > 1) {
+		draft->period = state->keep_every;
+		if ((__sync_fetch_and_add(&state->seen, 1) + 1) % state->keep_every)
+			return false;
+	}
+	input->period = draft->period;
+	return passes_where(event, input) && draft_take_time(draft);
 }
 
 static __always_inline void count_loss(__u32 event, __u64 time)

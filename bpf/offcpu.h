@@ -105,8 +105,14 @@ static __always_inline void emit_stretch(void *context, struct task_struct *task
 static __always_inline void end_stretch(struct task_struct *task, struct off_cpu_payload stretch,
 					__u64 until, __u64 now)
 {
+	__u64 length = until - stretch.since;
+
 	stretch.until = until;
-	if ((__s64)(until - stretch.since) >= (__s64)settings.min_block_ns)
+	if ((__s64)length < (__s64)settings.min_block_ns)
+		return;
+	/* One that is long enough comes in parts, whose periods only the loader knows. */
+	if (length >= control.sweep_min_age ||
+	    passes_where(settings.off_cpu_event, &(struct where_input){ .period = length }))
 		emit_stretch(NULL, task, now, &stretch, RECORD_OFF_CPU_END, NO_KERNEL_STACK);
 }
 

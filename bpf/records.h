@@ -76,6 +76,7 @@ struct settings {
 	__u32 hardware_memory;
 	__u32 thinning;
 	__u32 counts_ticks;
+	__u32 has_where;
 	__u32 syscall_strings;
 	__u32 switch_event;
 	__u32 has_off_cpu;
@@ -113,7 +114,7 @@ struct event_state {
 	__u64 keep_every;
 	__u64 seen;
 	__u64 ticks;		      /* of any process, with COUNTS_TICKS */
-	__u64 clock_period, handover; /* of spread clocks; see event/clocks.h */
+	__u64 clock_period, handover; /* of spread clocks; see event/clock.h */
 	__u64 lost;
 	__u64 lost_at; /* the time of the latest loss */
 	__u16 flags;
@@ -123,8 +124,26 @@ struct event_state {
 	__u8 string_count;  /* a system call's string arguments */
 	__u16 relative_mask;
 	__u16 dynamic_offsets[MAX_DYNAMIC_FIELDS];
+	__u16 first_test;
 	__u8 string_args[MAX_SYSCALL_STRINGS];
 };
+
+/* One comparison of --where. It passes if its value, less `low`, is at most `span`. */
+struct where_test {
+	__u64 low, span;
+	__u16 offset; /* in the payload, or WHERE_PERIOD */
+	__u8 size, is_signed;
+	__u16 on_true, on_false; /* another test's index, or one of the two below */
+};
+
+enum {
+	WHERE_ACCEPT,
+	WHERE_REJECT,
+	FIRST_WHERE_TEST
+};
+
+#define WHERE_PERIOD 0xffff
+#define MAX_WHERE_TESTS 1024
 
 /* A perf event's cookie is its event's index, with one of these above it or none. */
 #define COOKIE_SPLIT (1ULL << 32)

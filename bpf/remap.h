@@ -15,7 +15,8 @@ static __always_inline bool draft_remap(struct draft *draft, void *context, cons
 	__u32 number = syscall_number(registers);
 
 	if ((number != NUMBER_MUNMAP && number != NUMBER_MREMAP) ||
-	    !draft_if_target(draft, context) || in_32_bit_syscall(draft->task))
+	    !draft_if_target(draft, context) || in_32_bit_syscall(draft->task) ||
+	    !draft_take_time(draft))
 		return false;
 	draft->kind = RECORD_REMAP;
 	draft->without_stack = true;

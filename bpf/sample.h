@@ -123,8 +123,8 @@ static __always_inline void fill_sample_payload(struct sample_payload *payload,
 static __always_inline bool weigh_spread_tick(struct draft *draft, __u64 cookie)
 {
 	const struct event_state *state = event_state(cookie);
-	__u64 wanted =
-		draft->time < control.started_at + state->handover ? COOKIE_STARTER : COOKIE_SPREAD;
+	__u64 wanted = bpf_ktime_get_ns() < control.started_at + state->handover ? COOKIE_STARTER :
+										   COOKIE_SPREAD;
 
 	draft->period = state->clock_period;
 	return cookie & wanted;
@@ -144,10 +144,8 @@ static __always_inline bool interrupted_entry(struct sample_context *context,
 					      struct task_struct *task)
 {
 #ifdef __TARGET_ARCH_x86
-	__u64 saved_at;
+	__u64 saved_at = pointer_as_number(user_registers(task));
 
-	/* The verifier lets a pointer be taken for a number only through memory. */
-	bpf_probe_read_kernel(&saved_at, sizeof(saved_at), &(const void *){ user_registers(task) });
 	return has_user_context(task) && entry_is_unfinished(context->registers[WORD_IP],
 							     context->registers[WORD_SP], saved_at);
 #else
@@ -158,7 +156,14 @@ static __always_inline bool interrupted_entry(struct sample_context *context,
 static __always_inline void emit_sample(struct draft *draft, __u32 event,
 					const struct memory_sample *memory)
 {
-	if (!draft_for_event(draft, event))
+	struct where_input input = {};
+
+	/* A watchpoint's fields are registers. */
+	if (settings.has_where &&
+	    settings.sample_payload_size >= offsetof(struct sample_payload, peeks))
+		input.address = pointer_as_number(user_registers(draft->task)) -
+				offsetof(struct sample_payload, registers);
+	if (!draft_for_event(draft, event, &input))
 		return;
 
 	struct record *record = record_begin(draft, settings.sample_payload_size);

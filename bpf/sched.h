@@ -31,17 +31,11 @@ int on_switch(__u64 *args)
 	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
 	struct draft draft;
 
-	if (!draft_if_target(&draft, args) || !draft_for_event(&draft, settings.switch_event))
-		return 0;
-	draft.ip = user_ip(draft.task);
-	draft.kernel_stack = KERNEL_STACK_HERE;
-
-	struct record *record = record_begin(&draft, sizeof(struct switch_payload));
-
-	if (!record)
+	if (!draft_if_target(&draft, args))
 		return 0;
 
-	struct switch_payload *payload = (void *)(record + 1);
+	struct where_input input = {};
+	struct switch_payload *payload = (void *)input.words;
 
 	copy_comm(payload->prev_comm, prev);
 	copy_comm(payload->next_comm, next);
@@ -50,6 +44,16 @@ int on_switch(__u64 *args)
 	payload->prev_prio = prev->prio;
 	payload->next_pid = next->pid;
 	payload->next_prio = next->prio;
-	record_submit(&draft, record);
+	if (!draft_for_event(&draft, settings.switch_event, &input))
+		return 0;
+	draft.ip = user_ip(draft.task);
+	draft.kernel_stack = KERNEL_STACK_HERE;
+
+	struct record *record = record_begin(&draft, sizeof(*payload));
+
+	if (record) {
+		__builtin_memcpy(record + 1, input.words, sizeof(*payload));
+		record_submit(&draft, record);
+	}
 	return 0;
 }

@@ -12,7 +12,7 @@ __u16 enter_events[MAX_SYSCALLS] = {};
 __u16 exit_events[MAX_SYSCALLS] = {};
 
 static __always_inline bool draft_syscall(struct draft *draft, void *context, const __u16 *traced,
-					  __u64 number)
+					  __u64 number, bool is_exit)
 {
 	if (number >= MAX_SYSCALLS)
 		return false;
@@ -22,8 +22,20 @@ static __always_inline bool draft_syscall(struct draft *draft, void *context, co
 	/* 32-bit calls have other numbers. The classic tracepoints skip them too. */
 	if (!event || !draft_if_target(draft, context) || in_32_bit_syscall(draft->task))
 		return false;
-	draft->ip = ((const __u64 **)context)[0][WORD_IP];
-	return draft_for_event(draft, event - 1);
+
+	const __u64 *registers = ((const __u64 **)context)[0];
+	const int words[] = SYSCALL_ARG_WORDS;
+	struct where_input input = {};
+
+	if (settings.has_where && is_exit) {
+		input.words[0] = ((const __u64 *)context)[1];
+	} else if (settings.has_where) {
+#pragma unroll
+		for (int i = 0; i < SYSCALL_ARGS; i++)
+			input.words[i] = registers[words[i]];
+	}
+	draft->ip = registers[WORD_IP];
+	return draft_for_event(draft, event - 1, &input);
 }
 
 /* Returns false if a string did not fit its slot. */
@@ -76,7 +88,7 @@ int on_sys_enter(__u64 *args)
 	const __u64 *registers = (void *)args[0];
 	struct draft draft;
 
-	if (!draft_syscall(&draft, args, enter_events, args[1]))
+	if (!draft_syscall(&draft, args, enter_events, args[1], false))
 		return 0;
 
 	const struct event_state *state = event_state(draft.event);
@@ -99,7 +111,7 @@ int on_sys_exit(__u64 *args)
 {
 	struct draft draft;
 
-	if (!draft_syscall(&draft, args, exit_events, syscall_number((void *)args[0])))
+	if (!draft_syscall(&draft, args, exit_events, syscall_number((void *)args[0]), true))
 		return 0;
 
 	struct record *record = record_begin(&draft, sizeof(__u64));

@@ -36,10 +36,16 @@ SEC("tracepoint")
 int on_tracepoint(void *context)
 {
 	struct draft draft;
-	__u64 *registers, address, ip;
+	__u64 *registers, ip;
 
-	if (!draft_if_target(&draft, context) ||
-	    !draft_for_event(&draft, bpf_get_attach_cookie(context)))
+	if (!draft_if_target(&draft, context))
+		return 1;
+
+	/* A global function takes no pointer of unknown size, so pass it as a number. */
+	__u64 address = pointer_as_number(context);
+
+	if (!draft_for_event(&draft, bpf_get_attach_cookie(context),
+			     &(struct where_input){ .address = address }))
 		return 1;
 
 	/* The record's first word has been replaced with a pointer to the caller's registers. */
@@ -48,8 +54,6 @@ int on_tracepoint(void *context)
 	bpf_probe_read_kernel(&ip, sizeof(ip), &registers[WORD_IP]);
 	draft.ip = ip;
 	draft.kernel_stack = KERNEL_STACK_HERE;
-	/* A global function takes no pointer of unknown size, so pass it as a number. */
-	bpf_probe_read_kernel(&address, sizeof(address), &context);
 
 	__u64 length = (__u32)traced_length(address, draft.event);
 	__u32 room = MIN_TRACE_PAYLOAD;
@@ -74,7 +78,8 @@ int on_probe(__u64 *registers)
 	struct draft draft;
 
 	if (!draft_if_target(&draft, registers) ||
-	    !draft_for_event(&draft, bpf_get_attach_cookie(registers)))
+	    !draft_for_event(&draft, bpf_get_attach_cookie(registers),
+			     &(struct where_input){ .address = pointer_as_number(registers) }))
 		return 1;
 	draft.ip = registers[WORD_IP];
 	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;

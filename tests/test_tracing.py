@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -76,12 +75,9 @@ def test_behind_a_stalled_reader_every_call_is_written_or_counted(start, attach)
 
 def test_a_loss_is_reported_at_its_gap(attach):
     calls = build("calls")
-    script = f"{calls} flood 1e5; touch flooded; sleep 1; {calls} flood 7"
-    profiler = attach(
-        "-e", GETPPID, "--buffer", "1M", "--", "sh", "-c", script, stdout=subprocess.PIPE
-    )
-    while not Path("flooded").exists():
-        time.sleep(0.01)
+    flood = f"kill -STOP $PPID; {calls} flood 1e5; kill -CONT $PPID"
+    script = f"{flood}; sleep 1; {calls} flood 7"
+    profiler = attach("-e", GETPPID, "--buffer", "1M", "--", "sh", "-c", script)
     events = [line["event"] for line in profiler.finish().lines]
     assert events[-8:] == ["lost"] + [GETPPID] * 7
 

@@ -34,7 +34,7 @@ static u64 wanted_ring(const struct event_list *list, const struct program_optio
 	if (list->options.counting)
 		return MAX_RING / 8;
 	array_for_each(event, &list->events) {
-		u64 rate = event->kind == EVENT_CLOCK && event->period ?
+		u64 rate = event->kind == &clock_kind && event->period ?
 				   NS_PER_SEC / event->period :
 				   event->frequency;
 
@@ -61,8 +61,7 @@ static u32 attached_once(const struct event_list *list)
 	u32 count = 0;
 
 	array_for_each(event, &list->events)
-		count += event->kind == EVENT_TRACEPOINT || event->kind == EVENT_UPROBE ||
-			 event->kind == EVENT_KPROBE;
+		count += event->kind->attachment == ATTACH_ONCE;
 	return count;
 }
 

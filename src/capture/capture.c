@@ -264,11 +264,7 @@ static bool hand_over_batch(struct capture *capture)
 	for (size_t at = 0; at < batch->records.length;) {
 		const struct record *record = (const void *)(batch->records.data + at);
 
-		capture->reached = record->time;
-		if (record->kind == RECORD_LOSS)
-			handlers->loss(handlers->context, record->event, record->period);
-		else
-			handlers->record(handlers->context, record);
+		handlers->record(handlers->context, record);
 		at += record_size(record);
 	}
 	capture->reached = batch->reached;

@@ -6,8 +6,7 @@
 
 /* All are called on the thread that calls this module. */
 struct capture_handlers {
-	void (*record)(void *context, const struct record *record);
-	void (*loss)(void *context, u32 event, u64 count);
+	void (*record)(void *context, const struct record *record); /* in time order */
 	void (*change)(void *context, const struct change *change);
 	/* These two may be NULL. */
 	int (*cpu_opened)(void *context, u32 cpu);
@@ -49,6 +48,34 @@ void capture_start(struct capture *capture, u64 duration);
 /* Safe in a signal handler. */
 void capture_stop(struct capture *capture);
 bool capture_has_stopped(const struct capture *capture);
+
+/* Times are on the records' clock. The end is UINT64_MAX until it is known. */
+static inline u64 capture_now(const struct capture *capture)
+{
+	return program_now(&capture->program);
+}
+
+static inline u64 capture_start_time(const struct capture *capture)
+{
+	return capture->program.control->started_at;
+}
+
+static inline u64 capture_end_time(const struct capture *capture)
+{
+	return capture->program.control->until;
+}
+
+/* Whether BPF drops some of the event's samples for --where. */
+static inline bool capture_is_filtered(const struct capture *capture, u32 event)
+{
+	return capture->program.events[event].first_test != WHERE_ACCEPT;
+}
+
+/* What the kernel says of an event. It is complete after capture_finish(). */
+static inline const struct source_totals *capture_totals(const struct capture *capture, u32 event)
+{
+	return &capture->sources.totals[event];
+}
 
 /* These wake capture_wait(), once, when a pidfd's process exits or a pipe's reader leaves. */
 void capture_wake_on_exit(struct capture *capture, int pidfd);

@@ -3,7 +3,7 @@
 #include <tgprof.skel.h>
 
 #include "base/fs.h"
-#include "event/clocks.h"
+#include "event/prefilter.h"
 
 #define MAX_WAITING_THREADS 65536
 #define REMEMBERED_MOVES 1024
@@ -14,126 +14,87 @@
 #define SYSCALL_FUNCTION(name) "__arm64_sys_" name
 #endif
 
-static bool has_kind(const struct event_list *list, enum event_kind kind)
-{
-	array_for_each(event, &list->events) {
-		if (event->kind == kind)
-			return !list->options.counting;
-	}
-	return false;
-}
-
 /* A fault comes just after its mapping is made or moved, too soon for /proc to be of help. */
 static bool has_faults(const struct event_list *list)
 {
 	array_for_each(event, &list->events) {
-		if (event->kind == EVENT_SOFTWARE && event->has_address)
+		if (event->kind == &software_kind && event->has_address)
 			return true;
 	}
 	return false;
 }
 
-static void choose_programs(struct tgprof_bpf *skeleton, const struct program_options *options,
-			    const struct event_list *list)
+/* These are loaded for every run, or chosen by configure_fexit(). */
+static bool is_chosen_elsewhere(const struct tgprof_bpf *skeleton, const struct bpf_program *prog)
 {
-	const typeof(skeleton->progs) *all = &skeleton->progs;
-	bool counting = list->options.counting, samples = false;
-	bool has_addresses = event_list_has_addresses(list);
-	bool has_off_cpu = has_kind(list, EVENT_OFF_CPU), keeps_threads = counting || has_off_cpu;
-	bool follows_moves = keeps_threads && options->filter_mode == FILTER_CGROUPS;
-
-	for (enum event_kind kind = EVENT_CLOCK; kind <= EVENT_WATCHPOINT; kind++)
-		samples |= has_kind(list, kind);
-	bpf_program__set_autoload(all->on_sample, samples);
-	bpf_program__set_autoload(all->describe_sample_data,
-				  skeleton->rodata->settings.hardware_memory);
-	bpf_program__set_autoload(all->name_address, !counting);
-	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) || keeps_threads);
-	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
-	bpf_map__set_autocreate(skeleton->maps.doorbell, follows_moves);
-	bpf_program__set_autoload(all->on_exec, options->launched_pid);
-	bpf_program__set_autoload(all->on_tracepoint, has_kind(list, EVENT_TRACEPOINT));
-	bpf_program__set_autoload(all->on_probe,
-				  has_kind(list, EVENT_UPROBE) || has_kind(list, EVENT_KPROBE));
-	bpf_program__set_autoload(all->on_sys_enter, has_kind(list, EVENT_SYS_ENTER));
-	bpf_program__set_autoload(all->on_sys_exit, has_kind(list, EVENT_SYS_EXIT));
-	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
-	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !has_faults(list));
-	bpf_program__set_autoload(all->on_switch, has_kind(list, EVENT_SWITCH));
-	bpf_program__set_autoload(all->on_switch_leave, has_off_cpu);
-	bpf_program__set_autoload(all->on_switch_arrive, has_off_cpu);
-	bpf_program__set_autoload(all->sweep_waiting, has_off_cpu);
-	bpf_program__set_autoload(all->sweep_counts, counting);
-	bpf_program__set_autoload(all->on_deadline, counting && options->has_deadline);
-	bpf_program__set_autoload(all->on_switch_count, counting);
-	bpf_program__set_autoload(all->flush_counts, counting);
+	return prog == skeleton->progs.identify || prog == skeleton->progs.on_munmap ||
+	       prog == skeleton->progs.on_mremap;
 }
 
-static u32 sample_payload_size(const struct event *event)
+static void choose_event_programs(struct tgprof_bpf *skeleton, const struct event_list *list)
 {
-	if (event->memory_source == MEMORY_SOURCE_TIMER)
-		return sizeof(struct sample_payload);
-	if (event->kind == EVENT_WATCHPOINT)
-		return offsetof(struct sample_payload, peeks);
-	if (event->memory_source)
-		return offsetof(struct sample_payload, registers);
-	return event->has_address ? offsetof(struct sample_payload, data_source) : 0;
-}
+	struct bpf_program *prog;
 
-static void describe_fields(struct event_state *state, const struct event *event)
-{
-	array_for_each(field, &event->fields) {
-		bool is_dynamic =
-			field->storage == STORED_DYNAMIC || field->storage == STORED_RELATIVE;
-
-		state->fixed_size = MAX(state->fixed_size, field->offset + field->size);
-		if (field->storage == STORED_SYSCALL_STRING)
-			state->string_args[state->string_count++] = field->offset / sizeof(u64);
-		if (is_dynamic && state->dynamic_count < MAX_DYNAMIC_FIELDS) {
-			state->relative_mask |= (field->storage == STORED_RELATIVE)
-						<< state->dynamic_count;
-			state->dynamic_offsets[state->dynamic_count++] = field->offset;
+	bpf_object__for_each_program(prog, skeleton->obj)
+		bpf_program__set_autoload(prog, is_chosen_elsewhere(skeleton, prog));
+	event_kinds_for_each(kind) {
+		if (list->options.counting || !event_list_has_kind(list, *kind))
+			continue;
+		for (size_t i = 0; i < MAX_KIND_PROGRAMS && (*kind)->programs[i]; i++) {
+			prog = bpf_object__find_program_by_name(skeleton->obj,
+								(*kind)->programs[i]);
+			bpf_program__set_autoload(prog, true);
 		}
 	}
 }
 
-static void describe_event(struct tgprof_bpf *skeleton, const struct event *event, u32 index)
+static void choose_other_programs(struct tgprof_bpf *skeleton,
+				  const struct program_options *options,
+				  const struct event_list *list)
+{
+	const typeof(skeleton->progs) *all = &skeleton->progs;
+	const struct settings *settings = &skeleton->rodata->settings;
+	bool counting = settings->counting, keeps_threads = counting || settings->has_off_cpu;
+	bool follows_moves = keeps_threads && options->filter_mode == FILTER_CGROUPS;
+	bool has_addresses = event_list_has_addresses(list);
+
+	bpf_program__set_autoload(all->describe_sample_data, settings->hardware_memory);
+	bpf_program__set_autoload(all->name_address, !counting);
+	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) || keeps_threads);
+	bpf_program__set_autoload(all->on_exec, options->launched_pid);
+	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
+	bpf_map__set_autocreate(skeleton->maps.doorbell, follows_moves);
+	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
+	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !has_faults(list));
+	bpf_program__set_autoload(all->on_switch_count, counting);
+	bpf_program__set_autoload(all->flush_counts, counting);
+	bpf_program__set_autoload(all->sweep_counts, counting);
+	bpf_program__set_autoload(all->on_deadline, counting && options->has_deadline);
+}
+
+static void describe_events(struct tgprof_bpf *skeleton, const struct where *where,
+			    const struct event_list *list)
 {
 	struct settings *settings = &skeleton->rodata->settings;
-	struct event_state *state = &skeleton->bss->events[index];
+	struct prefilter prefilter = { .tests = skeleton->bss->where_tests };
 
-	state->keep_every = event_is_thinned(event) ? event->period : 0;
-	state->min_latency = event->min_latency;
-	if (event->kind == EVENT_HARDWARE && event->memory_source)
-		state->flags = WANTS_DATA_SOURCE |
-			       (event->memory_source == MEMORY_SOURCE_IBS ? IS_IBS : 0);
-	else if (event->has_address)
-		state->flags = event->kind == EVENT_CLOCK ? WANTS_PEEKS : WANTS_ADDRESS;
-	if (event->kind == EVENT_HARDWARE)
-		state->flags |= FROM_NMI;
-	if (event->counts_skipped)
-		state->flags |= COUNTS_TICKS;
-	if (clocks_are_spread(event)) {
-		state->clock_period = clocks_period(event);
-		state->handover = clocks_handover(event);
+	for (u32 i = 0; i < list->events.count; i++) {
+		const struct event *event = &list->events.items[i];
+		struct event_state *state = &skeleton->bss->events[i];
+		const struct bpf_setup setup = { .settings = settings,
+						 .state = state,
+						 .enter_events = skeleton->bss->enter_events,
+						 .exit_events = skeleton->bss->exit_events };
+
+		state->keep_every = event_is_thinned(event) ? event->period : 0;
+		state->flags = event->counts_skipped ? COUNTS_TICKS : 0;
+		state->first_test = prefilter_add(&prefilter, where, event);
+		if (event->kind->describe)
+			event->kind->describe(event, i, &setup);
+		settings->thinning |= state->keep_every > 1;
+		settings->counts_ticks |= event->counts_skipped;
+		settings->has_where |= state->first_test != WHERE_ACCEPT;
 	}
-	describe_fields(state, event);
-
-	settings->counts_ticks |= event->counts_skipped;
-	settings->has_hardware |= event->kind == EVENT_HARDWARE;
-	settings->thinning |= state->keep_every > 1;
-	settings->hardware_memory |= state->flags & WANTS_DATA_SOURCE;
-	settings->syscall_strings |= state->string_count;
-	settings->sample_payload_size =
-		MAX(settings->sample_payload_size, sample_payload_size(event));
-	if (event->kind == EVENT_SYS_ENTER)
-		skeleton->bss->enter_events[event->syscall_number] = index + 1;
-	else if (event->kind == EVENT_SYS_EXIT)
-		skeleton->bss->exit_events[event->syscall_number] = index + 1;
-	else if (event->kind == EVENT_SWITCH)
-		settings->switch_event = index;
-	else if (event->kind == EVENT_OFF_CPU)
-		settings->off_cpu_event = index;
 }
 
 static u32 threads_on_machine(void)
@@ -158,16 +119,16 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 		.min_block_ns = options->min_block_ns,
 		.stack_mode = options->stack_mode,
 		.stack_pages = program_stack_pages(options),
-		.has_off_cpu = has_kind(list, EVENT_OFF_CPU),
 		.counting = list->options.counting,
 		.counter_count = sizes->counter_count,
 		.count_by_thread = options->count_by_thread,
 	};
 	memcpy(settings->cgroup_ids, options->cgroup_ids, sizeof(settings->cgroup_ids));
-	for (u32 i = 0; !list->options.counting && i < list->events.count; i++)
-		describe_event(skeleton, &list->events.items[i], i);
+	if (!list->options.counting)
+		describe_events(skeleton, options->where, list);
 	skeleton->bss->control.launched_pid = options->launched_pid;
-	choose_programs(skeleton, options, list);
+	choose_event_programs(skeleton, list);
+	choose_other_programs(skeleton, options, list);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));
 	if (settings->has_off_cpu) {

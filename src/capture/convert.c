@@ -11,19 +11,17 @@ void converter_init(struct converter *converter, const struct event_list *events
 	};
 	for (u32 i = 0; i < events->events.count; i++) {
 		const struct event *event = &events->events.items[i];
-		bool is_off_cpu = event->kind == EVENT_OFF_CPU;
-		bool is_time = event->kind == EVENT_CLOCK || is_off_cpu;
 
 		converter->raw_events[i] = (struct raw_event){
 			.label = { .name = event->name,
 				   .index = i,
-				   .unit = is_time ? UNIT_NS : UNIT_COUNT,
-				   .is_off_cpu = is_off_cpu },
+				   .unit = event->kind->unit,
+				   .is_off_cpu = event->kind == &off_cpu_kind },
 			.has_address = event->has_address,
 			.memory_source = event->memory_source,
 			.memory_op = event->memory_op,
-			.may_skid = event->kind == EVENT_HARDWARE || event->memory_source,
-			.starts_in_tracing = event->kind == EVENT_SWITCH || is_off_cpu,
+			.may_skid = event->kind == &hardware_kind || event->memory_source,
+			.starts_in_tracing = event->kind->starts_in_tracing,
 		};
 	}
 }
@@ -39,12 +37,12 @@ static u64 page_align(u64 address)
 	return roundup(address, (u64)getpagesize());
 }
 
-static void add_remap(struct converter *converter, const struct record *record, u64 time)
+static void add_remap(struct converter *converter, const struct record *record)
 {
 	const struct remap_payload *remap = (const void *)(record + 1);
 	const struct change change = {
 		.kind = CHANGE_REMAP,
-		.time = time,
+		.time = record->time,
 		.pid = record->pid,
 		.mapping = { .start = remap->start,
 			     .end = page_align(remap->start + remap->length) },
@@ -80,54 +78,20 @@ static struct raw_stack stack_of(const struct record *record, bool is_chain)
 	return stack;
 }
 
-/* BPF cannot fault a page in, so a string that it could not read is left as its pointer. */
-static u32 find_unread_strings(const struct decoded_fields *decoded, const struct event *event)
-{
-	u32 unread = 0;
-
-	for (size_t i = 0; i < event->fields.count; i++) {
-		if (event->fields.items[i].storage == STORED_SYSCALL_STRING &&
-		    decoded->fields.items[i].type == FIELD_HEX)
-			unread |= 1U << i;
-	}
-	return unread;
-}
-
-/* In a PID namespace the kernel's id is of no use, but a switch is always the sampled thread's. */
-static void name_leaving_thread(struct decoded_fields *decoded, u32 tid)
-{
-	array_for_each(field, &decoded->fields) {
-		if (field->type == FIELD_NULL && streq(field->name, "prev_pid"))
-			*field = (struct field){ .name = field->name,
-						 .type = FIELD_SIGNED,
-						 .number = tid };
-	}
-}
-
 static void add_fields(struct converter *converter, const struct event *event,
 		       const struct record *record, struct raw_sample *sample)
 {
 	struct decoded_fields *decoded = &converter->decoded;
 
-	if (event->kind == EVENT_OFF_CPU) {
-		const struct off_cpu_payload *wait = (const void *)(record + 1);
-
-		decoded->fields.count = 0;
-		array_push(&decoded->fields,
-			   field_of_text("state", wait->preempted ? "preempted" : "sleeping"));
-	} else {
-		fields_decode(decoded, event, (const u8 *)(record + 1), record->payload_size);
-	}
-	if (event->kind == EVENT_SYS_ENTER && record->payload_size > sizeof(struct syscall_payload))
-		sample->unread_strings = find_unread_strings(decoded, event);
-	if (event->kind == EVENT_SWITCH)
-		name_leaving_thread(decoded, record->tid);
+	decoded->unread_strings = 0;
+	event->kind->decode(decoded, event, record);
+	sample->unread_strings = decoded->unread_strings;
 	sample->has_fields = true;
 	sample->fields = decoded->fields.items;
 	sample->field_count = decoded->fields.count;
 }
 
-static void add_sample(struct converter *converter, const struct record *record, u64 time)
+static void add_sample(struct converter *converter, const struct record *record)
 {
 	const struct event *event = &converter->events->events.items[record->event];
 
@@ -138,7 +102,7 @@ static void add_sample(struct converter *converter, const struct record *record,
 	char comm[COMM_SIZE + 1] = {};
 	struct raw_stack stack;
 	struct raw_sample sample = {
-		.time = time,
+		.time = record->time,
 		.event = &converter->raw_events[record->event],
 		.ip = record->ip,
 		.period = record->period,
@@ -156,20 +120,18 @@ static void add_sample(struct converter *converter, const struct record *record,
 		stack = stack_of(record, converter->stacks_are_chains);
 		sample.stack = &stack;
 	}
-	if (event->kind >= EVENT_WATCHPOINT)
+	if (event->kind->decode)
 		add_fields(converter, event, record, &sample);
 	converter->sink->sample(converter->sink, &sample);
 }
 
-void converter_add_record(struct converter *converter, const struct record *record, u64 time)
+void converter_add_record(struct converter *converter, const struct record *record)
 {
 	if (record->kind == RECORD_REMAP)
-		add_remap(converter, record, time);
+		add_remap(converter, record);
+	else if (record->kind == RECORD_LOSS)
+		converter->sink->loss(converter->sink, &converter->raw_events[record->event],
+				      record->time, record->period);
 	else
-		add_sample(converter, record, time);
-}
-
-void converter_add_loss(struct converter *converter, u32 event, u64 time, u64 count)
-{
-	converter->sink->loss(converter->sink, &converter->raw_events[event], time, count);
+		add_sample(converter, record);
 }

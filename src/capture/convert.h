@@ -16,6 +16,4 @@ void converter_init(struct converter *converter, const struct event_list *events
 		    enum stack_mode stack_mode, struct raw_sink *sink);
 void converter_deinit(struct converter *converter);
 
-/* `time` stands for the record's own, which can be a moment out of order. */
-void converter_add_record(struct converter *converter, const struct record *record, u64 time);
-void converter_add_loss(struct converter *converter, u32 event, u64 time, u64 count);
+void converter_add_record(struct converter *converter, const struct record *record);

@@ -21,8 +21,7 @@ void drain_init(struct drain *drain, struct sources *sources, struct rings *ring
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 	};
 	sweep_init(&drain->sweep, min_block_ns);
-	array_for_each(event, &sources->events->events)
-		drain->has_off_cpu |= event->kind == EVENT_OFF_CPU;
+	drain->has_off_cpu = event_list_has_kind(sources->events, &off_cpu_kind);
 }
 
 void drain_deinit(struct drain *drain)

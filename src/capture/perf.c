@@ -60,8 +60,7 @@ static bool lacks_core_pmu(void)
 
 static const char *permission_mend(const struct event *event)
 {
-	if (!privilege_has(CAP_SYS_ADMIN) &&
-	    (event->kind == EVENT_UPROBE || event->kind == EVENT_WATCHPOINT))
+	if (!privilege_has(CAP_SYS_ADMIN) && event->kind->traps_target)
 		return "this kind of event needs CAP_SYS_ADMIN; run it with sudo";
 	if (!privilege_has(CAP_SYS_ADMIN) &&
 	    fs_read_number(0, "/proc/sys/kernel/perf_event_paranoid") > 2)
@@ -103,13 +102,9 @@ int perf_explain(const struct event *event, const struct perf_event_attr *attr, 
 		cause = permission_mend(event);
 	else if (error == EMFILE)
 		cause = "too many open files; raise 'ulimit -n'";
-	else if (event->kind == EVENT_HARDWARE && error != ENFILE && error != ENOMEM)
+	else if (event->kind == &hardware_kind && error != ENFILE && error != ENOMEM)
 		cause = hardware_cause(attr, cpu, in_group, error);
-	else if (event->kind == EVENT_WATCHPOINT && error == ENOSPC)
-		cause = "the CPU's debug registers are all in use; watch fewer addresses, or detach the debugger";
-	else if (event->kind == EVENT_KPROBE && error == EINVAL)
-		cause = "the kernel does not allow a probe on that function; try its caller";
-	else if (event->kind == EVENT_KPROBE && error == EADDRNOTAVAIL)
-		cause = "several kernel functions have that name; try its caller";
+	else if (event->kind->explain)
+		cause = event->kind->explain(error) ?: cause;
 	return log_error("cannot open '%s': %s", event->name, cause);
 }

@@ -184,15 +184,13 @@ void program_deinit(struct program *program)
 	tgprof_bpf__destroy(program->skeleton);
 }
 
-int program_attach(const struct program *program, enum event_kind kind, int perf_fd, u64 cookie)
+int program_attach(const struct program *program, const struct event_kind *kind, int perf_fd,
+		   u64 cookie)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-	const struct bpf_program *prog = program->skeleton->progs.on_sample;
+	const struct bpf_program *prog =
+		bpf_object__find_program_by_name(program->skeleton->obj, kind->programs[0]);
 
-	if (kind == EVENT_TRACEPOINT)
-		prog = program->skeleton->progs.on_tracepoint;
-	else if (kind == EVENT_UPROBE || kind == EVENT_KPROBE)
-		prog = program->skeleton->progs.on_probe;
 	return bpf_link_create(bpf_program__fd(prog), perf_fd, BPF_PERF_EVENT, &options);
 }
 

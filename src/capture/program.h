@@ -16,6 +16,7 @@ struct program_options {
 	u64 cgroup_ids[MAX_CGROUPS];
 	enum stack_mode stack_mode;
 	u64 stack_bytes, min_block_ns;
+	const struct where *where; /* may be NULL */
 };
 
 /* The stack pointer and the top may each be in the middle of a page. */
@@ -53,7 +54,8 @@ int program_load(struct program *program, const struct program_options *options,
 void program_deinit(struct program *program);
 
 /* Has a perf event run the program for its kind. Returns the link, or a negative errno. */
-int program_attach(const struct program *program, enum event_kind kind, int perf_fd, u64 cookie);
+int program_attach(const struct program *program, const struct event_kind *kind, int perf_fd,
+		   u64 cookie);
 
 /* Returns an iterator that sweeps over all tasks as it is read, or a negative errno. */
 int program_open_sweep(const struct program *program);

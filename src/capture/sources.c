@@ -25,10 +25,10 @@ static void add_to_totals(struct sources *sources, const struct source *source)
 	struct source_totals *totals = &sources->totals[source->event];
 	struct count reading;
 
-	if (!source->period || (event->kind != EVENT_HARDWARE && !event->counts_skipped) ||
+	if (!source->period || (event->kind != &hardware_kind && !event->counts_skipped) ||
 	    !source_read(source, &reading))
 		return;
-	if (event->kind == EVENT_HARDWARE) {
+	if (event->kind == &hardware_kind) {
 		totals->time_enabled += reading.time_enabled;
 		totals->time_running += reading.time_running;
 	}
@@ -61,7 +61,7 @@ static void report_lowered_limit(const struct event_list *list)
 	bool samples_hardware = false;
 
 	array_for_each(event, &list->events)
-		samples_hardware |= event->kind == EVENT_HARDWARE && !list->options.counting;
+		samples_hardware |= event->kind == &hardware_kind && !list->options.counting;
 
 	u64 before = list->options.max_frequency, now = samples_hardware ? perf_max_frequency() : 0;
 
@@ -78,6 +78,13 @@ void sources_close(struct sources *sources)
 	sources->is_closed = true;
 	for (u32 cpu = 0; cpu < sources->cpu_count; cpu++)
 		close_list(sources, &sources->by_cpu[cpu].list);
+	for (u32 i = 0; i < sources->events->events.count; i++) {
+		struct source_totals *totals = &sources->totals[i];
+
+		if (totals->ticks_due)
+			totals->skipped = totals->ticks_due -
+					  MIN(totals->ticks_due, sources->program->events[i].ticks);
+	}
 	close_sidebands(sources);
 	report_lowered_limit(sources->events);
 }
@@ -116,7 +123,7 @@ static int open_scoped(const struct sources *sources, const struct opening *open
 		event->group != opening->event ||
 		(opening->event + 1 < list->events.count && event[1].group == event->group);
 
-	if (!sources->only_cgroup_fd || event->kind != EVENT_SOFTWARE || !event->has_address ||
+	if (!sources->only_cgroup_fd || event->kind != &software_kind || !event->has_address ||
 	    is_in_group || list->options.counting)
 		return -1;
 	return perf_open_in_cgroup(&opening->attr, *sources->only_cgroup_fd, (int)cpu);
@@ -216,7 +223,7 @@ static void size_sidebands(struct sources *sources)
 static int provide_sideband(struct sources *sources, u32 cpu)
 {
 	const struct event watcher = { .name = "the event that follows mappings",
-				       .kind = EVENT_SOFTWARE };
+				       .kind = &software_kind };
 
 	if (sources->by_cpu[cpu].sideband.page)
 		return 0;
@@ -243,7 +250,7 @@ static int prepare(struct sources *sources)
 	for (u32 i = 0; !list->options.counting && i < list->events.count; i++) {
 		const struct event *event = &list->events.items[i];
 
-		if (event->kind == EVENT_WATCHPOINT && stepping_check(sources->program, event, i))
+		if (event->kind == &watchpoint_kind && stepping_check(sources->program, event, i))
 			return -1;
 	}
 	if (sources->sideband_size)
@@ -320,13 +327,6 @@ u64 sources_stop_starters(struct sources *sources, u64 age)
 		}
 	}
 	return next;
-}
-
-u64 sources_skipped(const struct sources *sources, u32 event)
-{
-	u64 due = sources->totals[event].ticks_due, seen = sources->program->events[event].ticks;
-
-	return due > seen ? due - seen : 0;
 }
 
 struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id)

@@ -24,6 +24,7 @@ struct source_totals {
 	u64 throttled, bypassed;
 	u64 time_enabled, time_running; /* hardware events only */
 	u64 ticks_due;			/* where the event counts those skipped */
+	u64 skipped;			/* the ticks, of any process, that never reached BPF */
 };
 
 struct cpu_sources {
@@ -48,7 +49,7 @@ struct sources {
 /* The kernel's own count and times, which are those of the whole CPU. */
 bool source_read(const struct source *source, struct count *reading);
 
-/* Set the first five members in a zeroed struct first. */
+/* Set the members up to `only_cgroup_fd` in a zeroed struct first. */
 void sources_init(struct sources *sources);
 void sources_deinit(struct sources *sources);
 
@@ -63,9 +64,6 @@ void sources_close(struct sources *sources);
 
 /* Stops the starters whose turn is over, `age` into the run. Returns the age for the next call. */
 u64 sources_stop_starters(struct sources *sources, u64 age);
-
-/* After sources_close(): the samples, of any process, that were due and never reached BPF. */
-u64 sources_skipped(const struct sources *sources, u32 event);
 
 /* Returns the totals of the event that has this perf id, or NULL. */
 struct source_totals *sources_totals_of(struct sources *sources, u32 cpu, u64 id);

@@ -30,7 +30,7 @@ static u64 traps_for_one_write(const struct program *program, u64 cookie)
 					      .exclude_kernel = 1,
 					      .disabled = 1 };
 	AUTO_CLOSE int fd = perf_open(&attr, 0, -1, -1);
-	AUTO_CLOSE int link = fd < 0 ? -1 : program_attach(program, EVENT_WATCHPOINT, fd, cookie);
+	AUTO_CLOSE int link = fd < 0 ? -1 : program_attach(program, &watchpoint_kind, fd, cookie);
 	u64 traps;
 
 	/* The kernel turns the watchpoint off after that many traps, which frees us. */

@@ -186,7 +186,7 @@ static int plant(struct uprobes *uprobes, u32 pid)
 	for (u32 i = 0; i < sources->events->events.count && !result; i++) {
 		const struct event *event = &sources->events->events.items[i];
 
-		if (event->kind != EVENT_UPROBE)
+		if (event->kind != &uprobe_kind)
 			continue;
 		if (!uprobes->link_object)
 			result = sources_attach(sources, i, pid);
@@ -249,7 +249,7 @@ int uprobes_plant_everywhere(struct uprobes *uprobes)
 	/* Another process's own event would report each of its hits a second time. */
 	array_for_each(source, &sources->global.all) {
 		if (!uprobes->link_object &&
-		    sources->events->events.items[source->event].kind == EVENT_UPROBE) {
+		    sources->events->events.items[source->event].kind == &uprobe_kind) {
 			close_fd(&source->link);
 			close_fd(&source->fd);
 		}

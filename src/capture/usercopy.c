@@ -61,10 +61,9 @@ bool usercopy_can_hang(void)
 /* Coming straight from user mode, the CPU holds no lock. */
 static bool comes_from_user_mode(const struct event *event)
 {
-	if (event->kind == EVENT_CLOCK || event->kind == EVENT_SOFTWARE)
+	if (event->kind == &clock_kind || event->kind == &software_kind)
 		return event->encodings[0].attr.exclude_kernel;
-	return event->kind == EVENT_UPROBE || event->kind == EVENT_SYS_ENTER ||
-	       event->kind == EVENT_SYS_EXIT;
+	return event->kind->is_in_user_mode;
 }
 
 int usercopy_check(const struct event_list *list)

@@ -12,20 +12,20 @@ static bool takes_frequency(const struct event *event, const struct event_option
 {
 	u64 limit = MIN(options->max_frequency ?: MAX_CLOCK_HZ, MAX_CLOCK_HZ);
 
-	return (event->kind == EVENT_CLOCK || event->kind == EVENT_HARDWARE) &&
+	return event->kind->rate == RATE_PERIODIC &&
 	       event->frequency >= MIN(options->frequency, limit) &&
 	       event->frequency <= options->frequency;
 }
 
 static bool takes_period(const struct event *event, const struct event_options *options)
 {
-	return event->kind != EVENT_OFF_CPU && !event->frequency &&
+	return event->kind->rate != RATE_FIXED && !event->frequency &&
 	       event->period == options->period;
 }
 
 static bool is_off_cpu(const struct event *event, const struct event_options *options UNUSED)
 {
-	return event->kind == EVENT_OFF_CPU;
+	return event->kind == &off_cpu_kind;
 }
 
 /* The vendors' names for loads and stores always mean hardware. */
@@ -116,8 +116,6 @@ static int check_keys(const struct event_list *list, const struct options *optio
 	for (size_t i = 0; uses.all.count && i < list->events.count; i++) {
 		array_for_each(field, &list->events.items[i].fields)
 			pool_add_text(&fields, field->name);
-		if (is_off_cpu(&list->events.items[i], NULL))
-			pool_add_text(&fields, "state");
 	}
 	array_for_each(use, &uses.all) {
 		if (!result && !any_can_have(list, &fields, use->selector)) {

@@ -10,7 +10,7 @@
 #include "capture/tracefs.h"
 #include "capture/usercopy.h"
 #include "cli/commands.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 #define LOW_SAMPLE_RATE 5000
 

@@ -6,7 +6,7 @@
 #include "capture/perf.h"
 #include "capture/tracefs.h"
 #include "cli/commands.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 struct listing {
 	const char *pattern; /* NULL for everything */
@@ -77,11 +77,10 @@ int list_command(struct options *options)
 			options->operands[1]);
 		return STATUS_BAD_USAGE;
 	}
-	builtin_for_each(&listing.machine, show, &listing);
-	memory_for_each(&listing.machine, show, &listing);
-	probe_for_each(&listing.machine, show, &listing);
-	vendor_for_each(&listing.machine, show, &listing);
-	tracepoint_for_each(&listing.machine, show, &listing);
+	event_kinds_for_each(kind) {
+		if ((*kind)->for_each)
+			(*kind)->for_each(&listing.machine, show, &listing);
+	}
 
 	bool is_incomplete = pmus_check(&listing.machine.pmus);
 

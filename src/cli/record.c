@@ -81,7 +81,7 @@ static int write_summary(struct recording *recording)
 /* One line, which is written over until `is_over` clears it. */
 static void show_progress(const struct sampler *sampler, bool is_over)
 {
-	u64 elapsed = run_now(&sampler->run) - sampler->run.capture.program.control->started_at,
+	u64 elapsed = run_now(&sampler->run) - capture_start_time(&sampler->run.capture),
 	    samples = 0;
 
 	for (size_t i = 0; i < sampler->run.events.events.count; i++)
@@ -116,10 +116,9 @@ static int record(struct recording *recording, const struct options *options)
 		show_progress(sampler, true);
 
 	int status = sampler_finish(sampler);
-	const struct program *program = &sampler->run.capture.program;
+	u64 start_time = capture_start_time(&sampler->run.capture);
 
-	writers_set_span(&recording->writers,
-			 resolver_wall_time(sampler->resolver, program->control->started_at),
+	writers_set_span(&recording->writers, resolver_wall_time(sampler->resolver, start_time),
 			 sampler->elapsed);
 	if (writers_finish(&recording->writers))
 		status = STATUS_FAILED;

@@ -12,7 +12,7 @@
 #define IBS_PERIOD_STEP 16
 #define MIN_IBS_PERIOD 144
 
-struct event *event_append(struct event_list *list, const char *name, enum event_kind kind)
+struct event *event_append(struct event_list *list, const char *name, const struct event_kind *kind)
 {
 	u32 index = list->events.count;
 
@@ -33,6 +33,12 @@ struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, 
 	return encoding;
 }
 
+void event_want_payload(const struct bpf_setup *setup, enum event_flags flags, u32 size)
+{
+	setup->state->flags |= flags;
+	setup->settings->sample_payload_size = MAX(setup->settings->sample_payload_size, size);
+}
+
 int event_check_sysfs(struct event_list *list)
 {
 	if (!pmus_check(&list->pmus))
@@ -43,13 +49,11 @@ int event_check_sysfs(struct event_list *list)
 
 static void choose_rate(struct event *event, const struct event_options *options)
 {
-	bool is_periodic = event->kind == EVENT_CLOCK || event->kind == EVENT_HARDWARE;
-
 	if (event->period || event->frequency)
 		return;
-	if (event->kind == EVENT_OFF_CPU)
+	if (event->kind->rate == RATE_FIXED)
 		event->period = 1;
-	else if (!is_periodic)
+	else if (event->kind->rate == RATE_THINNED)
 		event->period = options->period ?: 1;
 	else if (options->frequency)
 		event->frequency = options->frequency;
@@ -64,10 +68,10 @@ static int check_rate(struct event *event, const struct event_options *options)
 	if (event->frequency && !event_is_per_cpu(event))
 		return log_error("'%s' has no frequency: use period=N to keep every Nth occurrence",
 				 event->name);
-	if (event->kind == EVENT_OFF_CPU && event->period != 1)
+	if (event->kind->rate == RATE_FIXED && event->period != 1)
 		return log_error("'%s' has no period: use --min-block to drop short stretches",
 				 event->name);
-	if (event->kind == EVENT_CLOCK && event->period && event->period < MIN_CLOCK_PERIOD_NS)
+	if (event->kind == &clock_kind && event->period && event->period < MIN_CLOCK_PERIOD_NS)
 		return log_error(
 			"a period of %lu is too short for '%s', which counts nanoseconds: give at least %d, or a rate with -F",
 			event->period, event->name, MIN_CLOCK_PERIOD_NS);
@@ -86,15 +90,17 @@ static int check_rate(struct event *event, const struct event_options *options)
 static void set_sampling(struct perf_event_attr *attr, const struct event *event, bool stacks)
 {
 	attr->freq = event->frequency != 0;
-	attr->sample_period = event->frequency ?: event_is_thinned(event) ? 1 : event->period;
+	attr->sample_period = event->frequency ?: event->period;
+	if (event_is_thinned(event))
+		attr->sample_period = 1;
 	if (event->is_on_ibs && event->period)
 		attr->sample_period =
 			MAX(event->period - event->period % IBS_PERIOD_STEP, MIN_IBS_PERIOD);
 	/* Lets a record that bypassed BPF be told from the other events' in a shared perf ring. */
-	attr->sample_type = event->kind == EVENT_HARDWARE ? PERF_SAMPLE_IDENTIFIER : 0;
-	if (event->has_address && event->kind != EVENT_CLOCK)
+	attr->sample_type = event->kind == &hardware_kind ? PERF_SAMPLE_IDENTIFIER : 0;
+	if (event->has_address && event->kind != &clock_kind)
 		attr->sample_type |= PERF_SAMPLE_ADDR;
-	if (event->kind == EVENT_HARDWARE && event->memory_source)
+	if (event->kind == &hardware_kind && event->memory_source)
 		attr->sample_type |= PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
 	/* Without this, a precise event refuses a program that takes stacks. */
 	if (stacks && (attr->precise_ip || event->memory_source == MEMORY_SOURCE_IBS))
@@ -102,16 +108,13 @@ static void set_sampling(struct perf_event_attr *attr, const struct event *event
 	/* This turns off large PEBS, whose batches bypass BPF. */
 	attr->wakeup_events = 1;
 	/* To count the ticks that are skipped, BPF must see all the others. */
-	attr->exclude_idle = event->kind == EVENT_CLOCK && !event->counts_skipped;
+	attr->exclude_idle = event->kind == &clock_kind && !event->counts_skipped;
 }
 
-/* While the program of one of these runs, the kernel drops the CPU's other samples unannounced. */
 static bool has_blocking_event(const struct event_list *list)
 {
 	array_for_each(event, &list->events) {
-		if (event->kind == EVENT_SOFTWARE || event->kind == EVENT_WATCHPOINT ||
-		    event->kind == EVENT_TRACEPOINT || event->kind == EVENT_UPROBE ||
-		    event->kind == EVENT_KPROBE)
+		if (event->kind->blocks_samples)
 			return true;
 	}
 	return false;
@@ -122,9 +125,9 @@ static bool has_known_ticks(const struct event *event)
 {
 	const struct perf_event_attr *attr = &event->encodings[0].attr;
 
-	if (event->kind == EVENT_CLOCK)
+	if (event->kind == &clock_kind)
 		return !attr->exclude_user && !attr->exclude_kernel;
-	return event->kind == EVENT_HARDWARE && event->period && !event->memory_source &&
+	return event->kind == &hardware_kind && event->period && !event->memory_source &&
 	       !attr->precise_ip;
 }
 
@@ -147,6 +150,15 @@ int event_list_finish(struct event_list *list)
 			set_sampling(&event->encodings[i].attr, event, list->options.stacks);
 	}
 	return 0;
+}
+
+bool event_list_has_kind(const struct event_list *list, const struct event_kind *kind)
+{
+	array_for_each(event, &list->events) {
+		if (event->kind == kind)
+			return true;
+	}
+	return false;
 }
 
 bool event_list_has_addresses(const struct event_list *list)

@@ -1,25 +1,8 @@
 /* Events as the user names them, and what the kernel must be asked for to get them. */
 #pragma once
 
+#include "event/kind.h"
 #include "event/pmu.h"
-#include "model/sample.h"
-
-enum event_kind {
-	/* Opened on each CPU. */
-	EVENT_CLOCK,
-	EVENT_SOFTWARE,
-	EVENT_HARDWARE,
-	EVENT_WATCHPOINT,
-	/* Attached once when sampled, for their programs run on every CPU. */
-	EVENT_TRACEPOINT,
-	EVENT_UPROBE,
-	EVENT_KPROBE,
-	/* Served by raw tracepoints when sampled. */
-	EVENT_SYS_ENTER,
-	EVENT_SYS_EXIT,
-	EVENT_SWITCH,
-	EVENT_OFF_CPU,
-};
 
 /* How one PMU counts the event. A hybrid CPU needs one for each kind of core. */
 struct encoding {
@@ -46,7 +29,7 @@ struct field_layout {
 
 struct event {
 	char *name; /* as typed, with wildcards expanded */
-	enum event_kind kind;
+	const struct event_kind *kind;
 	u32 group; /* the index of its group's first event; its own if it stands alone */
 	struct encoding encodings[MAX_CORE_PMUS];
 	u32 encoding_count;
@@ -100,13 +83,19 @@ int event_list_finish(struct event_list *list);
 
 void event_list_deinit(struct event_list *list);
 
+bool event_list_has_kind(const struct event_list *list, const struct event_kind *kind);
+
 /* Whether any event's samples carry data addresses. */
 bool event_list_has_addresses(const struct event_list *list);
 
 /* For the parsers of each kind: appends an event, valid until the next is appended. */
-struct event *event_append(struct event_list *list, const char *name, enum event_kind kind);
+struct event *event_append(struct event_list *list, const char *name,
+			   const struct event_kind *kind);
 struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
 				    u64 config);
+
+/* For a kind that runs on_sample: has it fill the first `size` bytes of struct sample_payload. */
+void event_want_payload(const struct bpf_setup *setup, enum event_flags flags, u32 size);
 
 /* Fails if sysfs could not be read, so that what seems to be missing may be there. */
 int event_check_sysfs(struct event_list *list);
@@ -117,11 +106,11 @@ int event_check_sysfs(struct event_list *list);
 
 static inline bool event_is_per_cpu(const struct event *event)
 {
-	return event->kind <= EVENT_WATCHPOINT;
+	return event->kind->attachment == ATTACH_ON_EACH_CPU;
 }
 
 /* Whether the kernel reports every occurrence, and BPF keeps every `period`th of the target's. */
 static inline bool event_is_thinned(const struct event *event)
 {
-	return event->kind != EVENT_CLOCK && event->kind != EVENT_HARDWARE && !event->frequency;
+	return event->kind->rate == RATE_THINNED && !event->frequency;
 }

@@ -102,8 +102,38 @@ void fields_decode(struct decoded_fields *out, const struct event *event, const 
 	fields_link_items(out->fields.items, out->fields.count, out->items.items);
 }
 
+void fields_decode_record(struct decoded_fields *out, const struct event *event,
+			  const struct record *record)
+{
+	fields_decode(out, event, (const u8 *)(record + 1), record->payload_size);
+}
+
+void fields_add_arguments(struct event *event, size_t offset)
+{
+	static const size_t words[] = CALL_ARG_WORDS;
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		array_push(&event->fields,
+			   (struct field_layout){ .name = xasprintf("arg%zu", i),
+						  .type = FIELD_HEX,
+						  .offset = offset + words[i] * sizeof(u64),
+						  .size = sizeof(u64) });
+	}
+}
+
 void fields_deinit(struct decoded_fields *decoded)
 {
 	free(decoded->fields.items);
 	free(decoded->items.items);
+}
+
+u16 fields_fixed_size(const struct event *event)
+{
+	u16 size = 0;
+
+	array_for_each(field, &event->fields) {
+		if (field->offset != FIELD_ABSENT)
+			size = MAX(size, field->offset + field->size);
+	}
+	return size;
 }

@@ -9,6 +9,8 @@
 /* Storage that is reused from one sample to the next. Zeroed, it is empty. */
 struct decoded_fields {
 	ARRAY(struct field) fields, items;
+	u32 unread_strings; /* a bit for each field that points to a string which BPF could not read
+			     */
 };
 
 /*
@@ -17,4 +19,12 @@ struct decoded_fields {
  */
 void fields_decode(struct decoded_fields *out, const struct event *event, const u8 *payload,
 		   size_t size);
+void fields_decode_record(struct decoded_fields *out, const struct event *event,
+			  const struct record *record);
 void fields_deinit(struct decoded_fields *decoded);
+
+/* Adds the registers that hold a call's first arguments, where the registers start at `offset`. */
+void fields_add_arguments(struct event *event, size_t offset);
+
+/* Where the last field ends, not counting what a dynamic one points to. */
+u16 fields_fixed_size(const struct event *event);

@@ -1,6 +1,6 @@
-/* What each kind of PMU demands of an event, beyond its code. */
+/* Events of a PMU, and what each kind of PMU demands of them beyond their code. */
 #include "base/log.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 /* Level 3 is refused by IBS, and for some events by Intel's newer cores. */
 #define HIGHEST_SURE_PRECISION 2
@@ -74,7 +74,7 @@ static void drop_refused_encodings(const struct pmus *pmus, struct event *event)
 		event->encoding_count = kept;
 }
 
-int hardware_settle(struct event_list *list, struct event *event, const char *modifiers)
+static int settle(struct event_list *list, struct event *event, const char *modifiers)
 {
 	for (u32 i = 0; i < event->encoding_count; i++) {
 		struct encoding *encoding = &event->encodings[i];
@@ -98,3 +98,26 @@ int hardware_settle(struct event_list *list, struct event *event, const char *mo
 		memory_detect(event);
 	return 0;
 }
+
+static void describe(const struct event *event, u32 index UNUSED, const struct bpf_setup *setup)
+{
+	setup->settings->has_hardware = true;
+	setup->state->flags |= FROM_NMI;
+	if (!event->memory_source)
+		return;
+	setup->settings->hardware_memory = true;
+	setup->state->min_latency = event->min_latency;
+	if (event->memory_source == MEMORY_SOURCE_IBS)
+		setup->state->flags |= IS_IBS;
+	event_want_payload(setup, WANTS_DATA_SOURCE, offsetof(struct sample_payload, registers));
+}
+
+const struct event_kind hardware_kind = {
+	.parse = generic_parse,
+	.settle = settle,
+	.for_each = generic_for_each,
+	.attachment = ATTACH_ON_EACH_CPU,
+	.rate = RATE_PERIODIC,
+	.programs = { "on_sample" },
+	.describe = describe,
+};

@@ -6,9 +6,6 @@
 /* Fills `event->fields` and returns the tracepoint's id, or -1 if the text is no format. */
 int layout_parse(struct event *event, const char *format);
 
-/* Moves the event to a raw tracepoint if it is a system call or sched_switch that we can serve. */
-void layout_use_raw_path(struct event *event, const char *tracepoint);
-
 /*
  * The kernel records the host's ids, which in a PID namespace name other tasks or none. This moves
  * each to a field host_NAME. NAME is then null.

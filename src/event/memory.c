@@ -1,7 +1,7 @@
 /* mem_loads and mem_stores: Intel PEBS, AMD IBS, or the timer where there is neither. */
 #include "base/log.h"
 #include "base/parse.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 /* Level 3 needs counter 0, which loads may not use on Sapphire Rapids and later. */
 #define PEBS_PRECISION 2
@@ -108,7 +108,7 @@ static int add_memory_event(struct event_list *list, const char *label,
 		return log_error("a load latency of %lu cycles is too large: the limit is %d",
 				 request->min_latency, UINT16_MAX);
 
-	struct event *event = event_append(list, label, on_timer ? EVENT_CLOCK : EVENT_HARDWARE);
+	struct event *event = event_append(list, label, on_timer ? &clock_kind : &hardware_kind);
 
 	event->memory_source = source;
 	event->memory_op = request->op;
@@ -135,7 +135,7 @@ static bool is_vendor_loads(const char *name, u64 *min_latency)
 	return latency ? parse_u64(latency, min_latency) : !*rest;
 }
 
-enum match memory_parse(struct event_list *list, const char *label, const char *name)
+static enum match parse(struct event_list *list, const char *label, const char *name)
 {
 	struct request request = { MEMORY_OP_LOAD, list->options.memory_choice,
 				   list->options.min_latency };
@@ -177,7 +177,7 @@ void memory_detect(struct event *event)
 	event->has_address = event->memory_source != MEMORY_SOURCE_NONE;
 }
 
-void memory_for_each(struct event_list *list, name_visitor *visit, void *context)
+static void for_each(struct event_list *list, name_visitor *visit, void *context)
 {
 	enum memory_source source = memory_best_source(list);
 
@@ -189,3 +189,6 @@ void memory_for_each(struct event_list *list, name_visitor *visit, void *context
 	visit(context, "mem_loads", description);
 	visit(context, "mem_stores", description);
 }
+
+/* These are only names, for events of other kinds. */
+const struct event_kind memory_names = { .parse = parse, .for_each = for_each };

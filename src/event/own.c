@@ -6,7 +6,7 @@
 static bool is_beside_hardware(const struct event_list *list, const struct event *event)
 {
 	array_for_each(other, &list->events) {
-		if (other->group == event->group && other->kind == EVENT_HARDWARE)
+		if (other->group == event->group && other->kind == &hardware_kind)
 			return true;
 	}
 	return false;
@@ -20,7 +20,7 @@ int own_slot(const struct event_list *list, u32 index)
 	if (!list->options.counting || attr->type != PERF_TYPE_SOFTWARE ||
 	    is_beside_hardware(list, event))
 		return NO_OWN_SLOT;
-	if (event->kind == EVENT_CLOCK)
+	if (event->kind == &clock_kind)
 		return SLOT_TIME;
 	/* A task's counters do not tell user mode from kernel mode. */
 	if (attr->exclude_kernel || attr->exclude_user)

@@ -1,7 +1,7 @@
 #include "event/plan.h"
 
 #include "bpf/records.h"
-#include "event/clocks.h"
+#include "event/clock.h"
 #include "event/own.h"
 
 #define INTEL_LOAD_LATENCY 0x01cd
@@ -38,7 +38,7 @@ static u32 group_end(const struct event_list *list, u32 first)
 bool plan_group_has_hardware(const struct event_list *list, u32 first)
 {
 	for (u32 i = first, end = group_end(list, first); i < end; i++) {
-		if (list->events.items[i].kind == EVENT_HARDWARE)
+		if (list->events.items[i].kind == &hardware_kind)
 			return true;
 	}
 	return false;

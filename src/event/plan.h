@@ -5,7 +5,7 @@
 
 enum opening_role {
 	OPEN_EVENT,
-	OPEN_STARTER,	  /* the clock that stands in at the start; see clocks.h */
+	OPEN_STARTER,	  /* the clock that stands in at the start; see clock.h */
 	OPEN_AUXILIARY,	  /* leads a group only because the PMU demands it */
 	OPEN_GROUP_CLOCK, /* counts the time that a counted group is on the PMU */
 };

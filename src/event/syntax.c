@@ -6,7 +6,7 @@
 #include "base/parse.h"
 #include "base/suggest.h"
 #include "bpf/records.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 #define MODIFIERS "ukhpPGHD"
 
@@ -20,10 +20,20 @@ struct spec {
 	struct buffer pmu_terms;
 };
 
+/* Returns the kind whose prefix starts `text`, or NULL. */
+static const struct event_kind *kind_by_prefix(const char *text)
+{
+	event_kinds_for_each(kind) {
+		if ((*kind)->prefix && after_prefix(text, (*kind)->prefix))
+			return *kind;
+	}
+	return NULL;
+}
+
 /* Returns the length of the event that starts `text`. A comma between slashes is inside it. */
 static size_t event_length(const char *text)
 {
-	bool in_terms = false, has_path = probe_has_prefix(text);
+	bool in_terms = false, has_path = kind_by_prefix(text);
 	size_t length = 0;
 
 	for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
@@ -114,11 +124,13 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 			list,
 			"cannot use '%s': this machine has no PMU named 'cpu', as is usual in virtual machines; 'cpu-clock' works everywhere",
 			spec->label);
-	builtin_for_each(list, offer_name, &near);
-	memory_for_each(list, offer_name, &near);
-	vendor_for_each(list, offer_name, &near);
+	event_kinds_for_each(kind) {
+		if ((*kind)->for_each && !(*kind)->prefix && *kind != &tracepoint_kind)
+			(*kind)->for_each(list, offer_name, &near);
+	}
+	/* These come last, as they need tracefs. */
 	if (!near.count && (strchr(spec->name, ':') || geteuid() == 0))
-		tracepoint_for_each(list, offer_name, &near);
+		tracepoint_kind.for_each(list, offer_name, &near);
 	if (!near.count && (isupper((u8)spec->name[0]) || strchr(spec->name, '.')) &&
 	    !pmus_have_cores(&list->pmus))
 		return event_unavailable(
@@ -131,23 +143,25 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 
 static enum match parse_name(struct event_list *list, const struct spec *spec)
 {
-	static enum match (*const parsers[])(struct event_list *, const char *, const char *) = {
-		memory_parse, builtin_parse, probe_parse, tracepoint_parse, vendor_parse,
-	};
-	const struct pmu *pmu = spec->terms && !probe_has_prefix(spec->name) ?
-					pmu_find(&list->pmus, spec->name) :
-					NULL;
+	const struct event_kind *prefixed = kind_by_prefix(spec->name);
+
+	if (prefixed)
+		return prefixed->parse(list, spec->label, spec->name + strlen(prefixed->prefix));
+
+	const struct pmu *pmu = spec->terms ? pmu_find(&list->pmus, spec->name) : NULL;
 	enum match match = MATCH_NOT_MINE;
 
 	if (pmu && !pmu_serves_tasks(pmu))
 		return event_unavailable(list, NOT_FOR_TASKS, spec->label);
 	if (pmu) {
-		event_add_encoding(event_append(list, spec->label, EVENT_HARDWARE), pmu, pmu->type,
+		event_add_encoding(event_append(list, spec->label, &hardware_kind), pmu, pmu->type,
 				   0);
 		return MATCH_FOUND;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(parsers) && match == MATCH_NOT_MINE; i++)
-		match = parsers[i](list, spec->label, spec->name);
+	event_kinds_for_each(kind) {
+		if (match == MATCH_NOT_MINE && (*kind)->parse && !(*kind)->prefix)
+			match = (*kind)->parse(list, spec->label, spec->name);
+	}
 	return match;
 }
 
@@ -178,7 +192,7 @@ static int apply_spec(struct event_list *list, struct event *event, struct spec 
 				 spec->modifiers);
 	event->period = spec->period;
 	event->frequency = spec->frequency;
-	if (spec->pmu_terms.length && (event->kind != EVENT_HARDWARE || !event->encodings[0].pmu))
+	if (spec->pmu_terms.length && (event->kind != &hardware_kind || !event->encodings[0].pmu))
 		return log_error("'%s' has no term '%s': it takes period=N, freq=N and name=NAME",
 				 spec->name, buffer_text(&spec->pmu_terms));
 	for (struct encoding *each = event->encodings;
@@ -191,7 +205,7 @@ static int apply_spec(struct event_list *list, struct event *event, struct spec 
 		each->attr.type = type;
 		apply_modifiers(each, spec->modifiers);
 	}
-	return event->kind == EVENT_HARDWARE ? hardware_settle(list, event, spec->modifiers) : 0;
+	return event->kind->settle ? event->kind->settle(list, event, spec->modifiers) : 0;
 }
 
 /* A recording tells its events apart by their names alone. */
@@ -212,7 +226,7 @@ static int add_spec(struct event_list *list, struct spec *spec, const char *grou
 {
 	size_t first = list->events.count;
 
-	if (probe_has_prefix(spec->name))
+	if (kind_by_prefix(spec->name))
 		split_probe(spec);
 	else if (split_event(spec))
 		return -1;

@@ -1,4 +1,7 @@
-/* What tracefs does not say about system calls: their numbers, and their arguments' real types. */
+/*
+ * System calls, served by two raw tracepoints; and what tracefs does not say about them: their
+ * numbers, and their arguments' real types.
+ */
 #pragma once
 
 #include "event/event.h"
@@ -8,6 +11,3 @@ int syscall_number(const char *call);
 
 /* Formats give every argument as 8 unsigned bytes. This restores its width and its sign. */
 void syscall_narrow_argument(struct field_layout *field, const char *type);
-
-/* Whether a pointer argument is a path or a name that the caller passes in. */
-bool syscall_is_string(const char *call, const char *argument);

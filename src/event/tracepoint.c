@@ -5,7 +5,7 @@
 
 #include "base/fs.h"
 #include "base/log.h"
-#include "event/kinds.h"
+#include "event/fields.h"
 #include "event/layout.h"
 
 /* ftrace's own entries are listed beside the tracepoints, but take no BPF program. */
@@ -42,6 +42,16 @@ static bool is_in_pid_namespace(void)
 	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != HOST_PID_NAMESPACE;
 }
 
+static void offer_to_other_kinds(struct event *event, const char *tracepoint)
+{
+	event_kinds_for_each(kind) {
+		if ((*kind)->adopt && (*kind)->adopt(event, tracepoint)) {
+			event->kind = *kind;
+			return;
+		}
+	}
+}
+
 static int add_tracepoint(struct event_list *list, const char *label, const char *root, char *path)
 {
 	AUTO_FREE char *format = fs_read("%s/format", path);
@@ -54,21 +64,21 @@ static int add_tracepoint(struct event_list *list, const char *label, const char
 	    (id_line && is_listed(list, strtoul(id_line + strlen("\nID: "), NULL, 10))))
 		return 0;
 
-	struct event *event = event_append(list, label ?: name, EVENT_TRACEPOINT);
+	struct event *event = event_append(list, label ?: name, &tracepoint_kind);
 	int id = layout_parse(event, format);
 
 	if (id < 0)
 		return log_error("cannot parse the format of '%s' in tracefs", name);
 	event_add_encoding(event, NULL, PERF_TYPE_TRACEPOINT, id);
 	if (!list->options.counting)
-		layout_use_raw_path(event, name);
+		offer_to_other_kinds(event, name);
 	/* A system call's ids are as its caller wrote them. */
 	if (!after_prefix(name, "syscalls:") && is_in_pid_namespace())
 		layout_mark_host_ids(event);
 	return 0;
 }
 
-enum match tracepoint_parse(struct event_list *list, const char *label, const char *name)
+static enum match parse(struct event_list *list, const char *label, const char *name)
 {
 	const char *colon = strchr(name, ':');
 
@@ -95,7 +105,7 @@ enum match tracepoint_parse(struct event_list *list, const char *label, const ch
 	return found.gl_pathc ? MATCH_FOUND : MATCH_NOT_MINE;
 }
 
-void tracepoint_for_each(struct event_list *list, name_visitor *visit, void *context)
+static void for_each(struct event_list *list, name_visitor *visit, void *context)
 {
 	const char *root = list->find_tracefs();
 
@@ -111,3 +121,31 @@ void tracepoint_for_each(struct event_list *list, name_visitor *visit, void *con
 			visit(context, name, "tracepoint");
 	}
 }
+
+/* BPF finds a record's length from where its dynamic fields end. */
+static void describe(const struct event *event, u32 index UNUSED, const struct bpf_setup *setup)
+{
+	struct event_state *state = setup->state;
+
+	state->fixed_size = fields_fixed_size(event);
+	array_for_each(field, &event->fields) {
+		bool is_relative = field->storage == STORED_RELATIVE;
+
+		if ((is_relative || field->storage == STORED_DYNAMIC) &&
+		    state->dynamic_count < MAX_DYNAMIC_FIELDS) {
+			state->relative_mask |= is_relative << state->dynamic_count;
+			state->dynamic_offsets[state->dynamic_count++] = field->offset;
+		}
+	}
+}
+
+const struct event_kind tracepoint_kind = {
+	.parse = parse,
+	.for_each = for_each,
+	.attachment = ATTACH_ONCE,
+	.rate = RATE_THINNED,
+	.programs = { "on_tracepoint" },
+	.describe = describe,
+	.blocks_samples = true,
+	.decode = fields_decode_record,
+};

@@ -7,7 +7,7 @@
 #include <perfmon/pfmlib_perf_event.h>
 
 #include "base/log.h"
-#include "event/kinds.h"
+#include "event/names.h"
 
 const char *vendor_after_prefix(const char *typed, const char *prefix)
 {
@@ -50,7 +50,7 @@ static const struct pmu *core_of_type(struct event_list *list, u32 type)
 	return NULL;
 }
 
-enum match vendor_parse(struct event_list *list, const char *label, const char *name)
+static enum match parse(struct event_list *list, const char *label, const char *name)
 {
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
@@ -71,7 +71,7 @@ enum match vendor_parse(struct event_list *list, const char *label, const char *
 		return log_error("bad vendor event '%s': %s; 'tgprof list %.*s' shows its forms",
 				 name, pfm_strerror(result), (int)strcspn(name, ".:"), name);
 
-	struct event *event = event_append(list, label, EVENT_HARDWARE);
+	struct event *event = event_append(list, label, &hardware_kind);
 	struct encoding *encoding =
 		event_add_encoding(event, core_of_type(list, attr.type), attr.type, attr.config);
 
@@ -106,7 +106,7 @@ static void visit_event(int index, name_visitor *visit, void *context)
 		visit(context, event.name, event.desc);
 }
 
-void vendor_for_each(struct event_list *list, name_visitor *visit, void *context)
+static void for_each(struct event_list *list, name_visitor *visit, void *context)
 {
 	if (!pmus_have_cores(&list->pmus) || pfm_initialize() != PFM_SUCCESS)
 		return;
@@ -119,3 +119,6 @@ void vendor_for_each(struct event_list *list, name_visitor *visit, void *context
 			visit_event(index, visit, context);
 	}
 }
+
+/* These are only names, for events of other kinds. */
+const struct event_kind vendor_names = { .parse = parse, .for_each = for_each };

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "event/clocks.h"
+#include "event/clock.h"
 #include "proc/cputime.h"
 
 #define FIRST_READING_NS (100 * NS_PER_MS)
@@ -17,7 +17,7 @@ static bool covers_cpu_time(const struct event *event)
 {
 	const struct perf_event_attr *attr = &event->encodings[0].attr;
 
-	return event->kind == EVENT_CLOCK && !attr->exclude_user && !attr->exclude_kernel;
+	return event->kind == &clock_kind && !attr->exclude_user && !attr->exclude_kernel;
 }
 
 void audit_init(struct audit *audit, const struct run *run)
@@ -42,15 +42,14 @@ void audit_deinit(struct audit *audit)
 
 void audit_read(struct audit *audit, bool is_last)
 {
-	const volatile struct control *control = audit->run->capture.program.control;
+	const struct capture *capture = &audit->run->capture;
 	struct audit_reading reading = { .time = run_now(audit->run) };
-	u64 age = reading.time - control->started_at;
+	u64 age = reading.time - capture_start_time(capture), end = capture_end_time(capture);
 
 	if (audit->next_reading == UINT64_MAX ||
 	    (!is_last && (reading.time < audit->next_reading || audit->pending.time)))
 		return;
-	if (reading.time > control->until &&
-	    (double)(reading.time - control->until) > MOST_LATENESS * (double)age)
+	if (reading.time > end && (double)(reading.time - end) > MOST_LATENESS * (double)age)
 		return;
 	if (!cputime_of_target(&audit->run->target, &reading.cpu_time)) {
 		audit->next_reading = UINT64_MAX;
@@ -75,6 +74,7 @@ bool audit_judge(const struct audit *audit, u32 index, u64 skipped, struct audit
 	const struct event *event = &audit->run->events.events.items[index];
 
 	if (!audit->last.time || !covers_cpu_time(event) ||
+	    capture_is_filtered(&audit->run->capture, index) ||
 	    (s64)(audit->last.cpu_time - audit->first.cpu_time) < 0)
 		return false;
 

@@ -27,6 +27,12 @@ void counter_choose_events(struct run_options *options)
 static void on_slice(void *context, const struct record *record)
 {
 	struct counter *counter = context;
+
+	if (record->kind == RECORD_LOSS) {
+		counter->lost_slices += record->period;
+		return;
+	}
+
 	u64 key = (u64)record->pid << 32 | record->tid;
 	struct thread_counts *thread = table_get(&counter->threads, key);
 
@@ -40,11 +46,6 @@ static void on_slice(void *context, const struct record *record)
 	memcpy(thread->comm, record->comm, COMM_SIZE);
 	counters_add_slots(&counter->counters, record->cpu, (const __u64 *)(record + 1),
 			   thread->counts);
-}
-
-static void on_loss(void *context, u32 event UNUSED, u64 count)
-{
-	((struct counter *)context)->lost_slices += count;
 }
 
 static void on_change(void *context UNUSED, const struct change *change UNUSED)
@@ -68,13 +69,16 @@ static void on_started(void *context)
 
 	counters_flush(&counter->counters);
 	counters_arm_deadline(&counter->counters);
-	counter->reported_at = counter->run.capture.reached;
+	counter->reported_at = capture_start_time(&counter->run.capture);
 }
 
 int counter_open(struct counter *counter, const struct run_options *options)
 {
-	const struct capture_handlers handlers = { on_slice,	  on_loss,    on_change,
-						   on_cpu_opened, on_started, counter };
+	const struct capture_handlers handlers = { .record = on_slice,
+						   .change = on_change,
+						   .cpu_opened = on_cpu_opened,
+						   .started = on_started,
+						   .context = counter };
 
 	counter->by_thread = options->capture.program.count_by_thread;
 	counter->reported = xcalloc(counter->run.events.events.count, sizeof(struct count));
@@ -103,9 +107,9 @@ static void hand_over(const struct counter *counter, struct count_set *set,
 	AUTO_FREE struct count_row *rows = xcalloc(list->events.count, sizeof(*rows));
 
 	for (u32 i = 0; i < list->events.count; i++)
-		rows[i] =
-			(struct count_row){ list->events.items[i].name,
-					    list->events.items[i].kind == EVENT_CLOCK, counts[i] };
+		rows[i] = (struct count_row){ list->events.items[i].name,
+					      list->events.items[i].kind->unit == UNIT_NS,
+					      counts[i] };
 	set->rows = rows;
 	set->row_count = list->events.count;
 	handle(context, set);
@@ -167,7 +171,7 @@ void counter_report(struct counter *counter, bool with_time, count_handler *hand
 {
 	counters_flush(&counter->counters);
 
-	u64 now = MIN(run_now(&counter->run), counter->run.capture.program.control->until);
+	u64 now = MIN(run_now(&counter->run), capture_end_time(&counter->run.capture));
 	struct count_set set = { .time = with_time ? clock_ns(CLOCK_REALTIME) : 0,
 				 .elapsed = now - counter->reported_at };
 

@@ -233,11 +233,11 @@ static int check_debuggers(const struct event_list *events, const struct target 
 	const struct event *intruder = NULL;
 
 	array_for_each(event, &events->events) {
-		if (event->kind == EVENT_UPROBE && is_planted_everywhere) {
+		if (event->kind == &uprobe_kind && is_planted_everywhere) {
 			if (check_users_of_file(event))
 				return -1;
 		}
-		if (event->kind == EVENT_UPROBE || event->kind == EVENT_WATCHPOINT)
+		if (event->kind->traps_target)
 			intruder = event;
 	}
 
@@ -253,9 +253,9 @@ static int check_debuggers(const struct event_list *events, const struct target 
 int probes_resolve(struct event_list *events, const struct target *target)
 {
 	array_for_each(event, &events->events) {
-		if (event->kind == EVENT_UPROBE && resolve_uprobe(event, view_of(target)))
+		if (event->kind == &uprobe_kind && resolve_uprobe(event, view_of(target)))
 			return -1;
-		if (event->kind == EVENT_KPROBE && resolve_kprobe(event))
+		if (event->kind == &kprobe_kind && resolve_kprobe(event))
 			return -1;
 	}
 	return check_debuggers(events, target);
@@ -276,7 +276,7 @@ static int plant_everywhere(const struct event_list *events, struct uprobes *upr
 	log_note("process %u has lost its main thread, so every user of a probed file must trap",
 		 orphan);
 	array_for_each(event, &events->events) {
-		if (event->kind == EVENT_UPROBE && check_users_of_file(event))
+		if (event->kind == &uprobe_kind && check_users_of_file(event))
 			return -1;
 	}
 	return uprobes_plant_everywhere(uprobes);
@@ -304,12 +304,11 @@ int probes_attach(struct sources *sources, struct target *target)
 	bool has_own_uprobes = false;
 
 	for (u32 i = 0; i < sources->events->events.count; i++) {
-		enum event_kind kind = sources->events->events.items[i].kind;
+		const struct event_kind *kind = sources->events->events.items[i].kind;
 
-		if (kind == EVENT_UPROBE && target_has_fixed_processes(target))
+		if (kind == &uprobe_kind && target_has_fixed_processes(target))
 			has_own_uprobes = true;
-		else if (kind >= EVENT_TRACEPOINT && kind <= EVENT_KPROBE &&
-			 sources_attach(sources, i, 0))
+		else if (kind->attachment == ATTACH_ONCE && sources_attach(sources, i, 0))
 			return -1;
 	}
 	return has_own_uprobes ? attach_to_each_process(sources, target) : 0;

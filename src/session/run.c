@@ -62,6 +62,7 @@ int run_open(struct run *run, const struct run_options *options,
 	struct capture_options capture_options =
 		capture_options_for(&run->target, options->capture);
 
+	capture_options.program.where = options->where;
 	capture_options.program.has_deadline = run->duration;
 	if (capture_init(&run->capture, &capture_options, &run->events, handlers))
 		return -1;

@@ -49,5 +49,5 @@ void run_deinit(struct run *run);
 
 static inline u64 run_now(const struct run *run)
 {
-	return program_now(&run->capture.program);
+	return capture_now(&run->capture);
 }

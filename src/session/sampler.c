@@ -14,21 +14,11 @@
 static void on_record(void *context, const struct record *record)
 {
 	struct sampler *sampler = context;
-	/* Records can be a moment out of order where one program interrupted another. */
-	u64 time = sampler->run.capture.reached;
 
 	if (record->kind != RECORD_REMAP)
-		audit_count(&sampler->audit, record->event, time, 1);
-	converter_add_record(&sampler->converter, record, time);
-}
-
-static void on_loss(void *context, u32 event, u64 count)
-{
-	struct sampler *sampler = context;
-	u64 time = sampler->run.capture.reached;
-
-	audit_count(&sampler->audit, event, time, count);
-	converter_add_loss(&sampler->converter, event, time, count);
+		audit_count(&sampler->audit, record->event, record->time,
+			    record->kind == RECORD_LOSS ? record->period : 1);
+	converter_add_record(&sampler->converter, record);
 }
 
 static void on_change(void *context, const struct change *change)
@@ -127,11 +117,9 @@ static void announce_timer_method(const struct event_list *events)
 int sampler_open(struct sampler *sampler, const struct run_options *options,
 		 const struct resolver_options *naming, struct sink *sink)
 {
-	const struct capture_handlers handlers = { .record = on_record,
-						   .loss = on_loss,
-						   .change = on_change,
-						   .started = on_started,
-						   .context = sampler };
+	const struct capture_handlers handlers = {
+		.record = on_record, .change = on_change, .started = on_started, .context = sampler
+	};
 	struct run *run = &sampler->run;
 	struct resolver_options resolving = *naming;
 	bool is_wide = run->target.mode == FILTER_CGROUPS || run->target.mode == FILTER_ALL;
@@ -142,9 +130,9 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	resolving.follows_forks = run->target.follows_children || is_wide;
 	resolving.keeps_data = event_list_has_addresses(&run->events);
 	resolving.max_open_files = MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES);
-	array_for_each(event, &run->events.events)
-		resolving.traces_syscalls |=
-			event->kind == EVENT_SYS_ENTER || event->kind == EVENT_SYS_EXIT;
+	resolving.traces_syscalls = event_list_has_kind(&run->events, &syscall_enter_kind) ||
+				    event_list_has_kind(&run->events, &syscall_exit_kind);
+	sampler->has_where = options->where;
 	sampler->resolver = resolver_create(&resolving, open_host(sampler), sink);
 	converter_init(&sampler->converter, &run->events, naming->stack_mode,
 		       resolver_input(sampler->resolver));
@@ -161,7 +149,7 @@ bool sampler_step(struct sampler *sampler)
 	if (!run_wait(&sampler->run, sampler->next_drain))
 		return false;
 
-	u64 now = run_now(&sampler->run), age = now - capture->program.control->started_at;
+	u64 now = run_now(&sampler->run), age = now - capture_start_time(capture);
 	u64 wanted = capture_drain(capture);
 
 	sampler->next_drain = MIN(wanted, now + MIN(MAX(age, FIRST_DRAIN_NS), DRAIN_EVERY_NS));
@@ -178,15 +166,15 @@ bool sampler_is_caught_up(const struct sampler *sampler)
 
 int sampler_finish(struct sampler *sampler)
 {
-	const struct program *program = &sampler->run.capture.program;
+	const struct capture *capture = &sampler->run.capture;
 
 	audit_read(&sampler->audit, true);
 
 	int status = run_finish(&sampler->run);
 
 	audit_reach(&sampler->audit, UINT64_MAX);
-	sampler->elapsed = program->control->until - program->control->started_at;
-	sampler->skipped_runs = program_misses(program);
+	sampler->elapsed = capture_end_time(capture) - capture_start_time(capture);
+	sampler->skipped_runs = program_misses(&capture->program);
 	return status;
 }
 

@@ -15,7 +15,7 @@ struct sampler {
 	struct audit audit;
 
 	u64 next_drain;
-	bool has_refused_breakpoint;
+	bool has_where, has_refused_breakpoint;
 	u64 elapsed, skipped_runs; /* set by sampler_finish() */
 };
 

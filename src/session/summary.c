@@ -14,14 +14,14 @@ static struct figures figures_of(const struct sampler *sampler, size_t first, si
 
 	for (size_t i = first; i < end; i++) {
 		const struct event_tally *tally = resolver_tally(sampler->resolver, i);
-		const struct source_totals *totals = &sampler->run.capture.sources.totals[i];
+		const struct source_totals *totals = capture_totals(&sampler->run.capture, i);
 
 		sum.samples += tally->samples;
 		sum.ring_full += tally->lost;
 		sum.unwritten += tally->unwritten;
 		sum.throttled += totals->throttled;
 		sum.bypassed += totals->bypassed;
-		sum.skipped += sources_skipped(&sampler->run.capture.sources, i);
+		sum.skipped += totals->skipped;
 	}
 	return sum;
 }
@@ -107,8 +107,8 @@ static void print_timer_figures(const char *name, const struct event_tally *tall
 
 static bool audit_event(const struct sampler *sampler, size_t index, struct audit_finding *finding)
 {
-	return audit_judge(&sampler->audit, index, figures_of(sampler, index, index + 1).skipped,
-			   finding);
+	return audit_judge(&sampler->audit, index,
+			   capture_totals(&sampler->run.capture, index)->skipped, finding);
 }
 
 static void print_audit(const struct sampler *sampler, size_t index)
@@ -129,13 +129,12 @@ static void print_audit(const struct sampler *sampler, size_t index)
 static void print_event(const struct sampler *sampler, size_t index)
 {
 	const struct event *event = &sampler->run.events.events.items[index];
-	const struct source_totals *totals = &sampler->run.capture.sources.totals[index];
-	u64 skipped = figures_of(sampler, index, index + 1).skipped;
+	const struct source_totals *totals = capture_totals(&sampler->run.capture, index);
 
-	if (skipped)
+	if (totals->skipped)
 		log_note(
 			"%s: the kernel skipped %lu samples, of any process, that fell while BPF was serving another event",
-			event->name, skipped);
+			event->name, totals->skipped);
 	if (totals->throttled)
 		log_note(
 			"%s: the kernel throttled it %lu times, so it is undercounted; sample it less often",
@@ -167,7 +166,7 @@ static void explain_few_samples(const struct sampler *sampler, u64 records)
 {
 	const struct target *target = &sampler->run.target;
 	const struct event *first = sampler->run.events.events.items;
-	bool is_nearly_idle = first->kind == EVENT_CLOCK &&
+	bool is_nearly_idle = first->kind == &clock_kind &&
 			      records * 20 * NS_PER_SEC <= first->frequency * sampler->elapsed;
 
 	if ((!records || is_nearly_idle) && target->mode == FILTER_PROCESSES &&
@@ -176,7 +175,9 @@ static void explain_few_samples(const struct sampler *sampler, u64 records)
 			"hint: the target did little or nothing itself, but it has children; add --children, or use --cgroup");
 	else if (records)
 		return;
-	else if (first->kind != EVENT_CLOCK && first->kind != EVENT_HARDWARE)
+	else if (sampler->has_where)
+		log_note("no samples: nothing that the target did passed --where");
+	else if (first->kind->rate != RATE_PERIODIC)
 		log_note("no samples: the target did not cause %s during the run",
 			 sampler->run.events.events.count > 1 ? "these events" : first->name);
 	else if (first->frequency && first->frequency * sampler->elapsed < 10 * NS_PER_SEC)
@@ -240,8 +241,8 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 	buffer_add_char(out, ',');
 	add_figures(out, figures_of(sampler, index, index + 1));
 	buffer_printf(out, ",\"skipped\":%lu,\"running_share\":%.4f",
-		      figures_of(sampler, index, index + 1).skipped,
-		      running_share(&sampler->run.capture.sources.totals[index]));
+		      capture_totals(&sampler->run.capture, index)->skipped,
+		      running_share(capture_totals(&sampler->run.capture, index)));
 	if (audit_event(sampler, index, &finding))
 		buffer_printf(
 			out,

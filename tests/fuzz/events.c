@@ -39,7 +39,7 @@ static char *make_format(const u8 *choices)
 static void decode_tracepoint(struct event_list *list, const u8 *data, size_t size)
 {
 	AUTO_FREE char *format = make_format(data);
-	struct event *event = event_append(list, "mock", EVENT_TRACEPOINT);
+	struct event *event = event_append(list, "mock", &tracepoint_kind);
 	struct decoded_fields decoded = {};
 
 	if (layout_parse(event, format) >= 0)

@@ -14,7 +14,7 @@
 #include "base/fs.h"
 #include "bpf/update.h"
 #include "capture/budget.h"
-#include "event/clocks.h"
+#include "event/clock.h"
 #include "event/plan.h"
 #include "unit.h"
 

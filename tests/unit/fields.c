@@ -47,7 +47,7 @@ TEST(fields_are_where_the_format_says)
 	} record = { {},	-5,	   { 10, 255 }, 0xffff888000001234, "full",   { 44, 4 },
 		     { 12, 3 }, { 52, 4 }, { 50, 900 }, "/ab\0hi",	    { 1, -2 } };
 	struct event_list list = {};
-	struct event *event = event_append(&list, "mock", EVENT_TRACEPOINT);
+	struct event *event = event_append(&list, "mock", &tracepoint_kind);
 	struct decoded_fields decoded = {};
 	struct buffer text = {};
 

@@ -3,12 +3,12 @@
 
 #include "bpf/entry.h"
 #include "capture/usercopy.h"
-#include "event/clocks.h"
+#include "event/clock.h"
 
 TEST(spread_clocks_add_up_to_the_rate)
 {
 	for (u64 rate = 1; rate <= 100000; rate = rate * 3 + 1) {
-		const struct event event = { .kind = EVENT_CLOCK, .frequency = rate };
+		const struct event event = { .kind = &clock_kind, .frequency = rate };
 		u64 periods[SPREAD_CLOCKS], again[SPREAD_CLOCKS];
 		double sum = 0;
 
@@ -19,7 +19,7 @@ TEST(spread_clocks_add_up_to_the_rate)
 		assert_true(sum > 0.9999 && sum < 1.0001);
 		assert_memory_not_equal(periods, again, sizeof(periods));
 	}
-	assert_false(clocks_are_spread(&(struct event){ .kind = EVENT_CLOCK, .period = 50000 }));
+	assert_false(clocks_are_spread(&(struct event){ .kind = &clock_kind, .period = 50000 }));
 }
 
 TEST(kernels_that_can_hang_are_told_by_their_upstream_version)

@@ -16,7 +16,7 @@
 /* An explicit period stays exact. */
 static inline bool clocks_are_spread(const struct event *event)
 {
-	return event->kind == EVENT_CLOCK && event->frequency;
+	return event->kind == &clock_kind && event->frequency;
 }
 
 /* The nanoseconds that one sample of a clock event stands for. */
@@ -24,9 +24,6 @@ static inline u64 clocks_period(const struct event *event)
 {
 	return event->frequency ? NS_PER_SEC / event->frequency : event->period;
 }
-
-/* How long after the start the spread clocks take over from the starter. */
-u64 clocks_handover(const struct event *event);
 
 /* Draws new periods, whose rates add up to the event's. */
 void clocks_draw_periods(const struct event *event, u64 periods[SPREAD_CLOCKS]);
