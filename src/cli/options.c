@@ -378,6 +378,9 @@ static void settle_filter(struct options *options)
 	const struct target_options *ids = &options->run.target;
 
 	options->filter.by = &options->by;
+	/* Live, the ids name the target, which may have children too. */
+	if (options->command != COMMAND_REPORT)
+		return;
 	options->filter.pids = ids->pids.all.items;
 	options->filter.pid_count = ids->pids.all.count;
 	options->filter.tids = ids->tids.all.items;
