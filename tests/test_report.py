@@ -115,7 +115,7 @@ def test_bad_json_names_the_file_and_line(line, expected):
 
 def test_files_that_are_no_recordings():
     Path("perf.data").write_bytes(b"PERFILE2h\0\0\0" + bytes(100))
-    assert "is a perf.data file" in refusal("report", "perf.data", status=1)
+    assert "perf.data is corrupt" in refusal("report", "perf.data", status=1)
     assert "UTF-16" in refusal("report", input=FIXTURE.read_text().encode("utf-16"), status=1)
     assert "No such file" in refusal("report", FIXTURE, "missing.json", status=1)
     assert "directory" in refusal("report", ".", status=1)

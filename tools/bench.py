@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
+import bench_perf_data
 from harness import (
     ROOT,
     TGPROF,
@@ -411,6 +412,11 @@ def report() -> None:
         "|Time|Peak memory",
         [[name, f"{cost.wall:.1f} s", f"{cost.peak_mb:.0f} MB"] for name, cost in costs.items()],
     )
+
+
+@row
+def perf_data() -> None:
+    table(bench_perf_data.TITLE, bench_perf_data.HEADINGS, list(bench_perf_data.lines()))
 
 
 def own_cost(label: str, arguments: Sequence[object], work: Sequence[object]) -> list[object]:

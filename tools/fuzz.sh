@@ -21,6 +21,10 @@ report)
 	split -l 2 tests/fixtures/recording-0.1.json "$corpus/"
 	length=4096
 	;;
+perf_data)
+	python3 tests/perf_files.py "$corpus"
+	length=8192
+	;;
 lines)
 	{ head -n 3 /proc/self/maps; printf '1000 20 old\n0x1010 8 new\n0,2-3\n1.5s\n'; } > "$corpus/a"
 	;;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "format/folded_input.h"
 #include "format/json_input.h"
+#include "perfdata/perfdata.h"
 
 /* A kind has either the bytes that it starts with, or a function that looks at the input's head. */
 static const struct input_kind {
@@ -11,9 +12,11 @@ static const struct input_kind {
 	int (*read)(struct input *input, struct catalog *events, struct sink *sink);
 	const char *refusal; /* in place of `read`: what the input is, and what to do about it */
 } kinds[] = {
-	{ .magic = "PERFILE2",
-	  .refusal =
-		  "a perf.data file: read it with 'perf report', or record with 'tgprof -o FILE.json'" },
+	{ .magic = "PERFILE2", .read = perfdata_read },
+	{ .magic = "2ELIFREP",
+	  .refusal = "a perf.data file in the other byte order, which tgprof does not read" },
+	{ .magic = "PERFFILE",
+	  .refusal = "a perf.data file from before perf 3.4, which tgprof does not read" },
 	{ .magic = "\xff\xfe", .refusal = "UTF-16: convert it with 'iconv -f utf-16 -t utf-8'" },
 	{ .magic = "\xfe\xff", .refusal = "UTF-16: convert it with 'iconv -f utf-16 -t utf-8'" },
 	{ .recognises = json_input_recognises, .read = json_input_read },

@@ -64,7 +64,7 @@ static const struct known_option {
 	{ "ldlat", OPTION_LDLAT, true, SAMPLING },
 	{ "min-block", OPTION_MIN_BLOCK, true, SAMPLING },
 	{ "stacks", 'g', false, COMMAND_RECORD },
-	{ "lines", OPTION_LINES, false, SAMPLING },
+	{ "lines", OPTION_LINES, false, SAMPLING | COMMAND_REPORT },
 	{ "unwind", OPTION_UNWIND, true, COMMAND_RECORD },
 	{ "stack-size", OPTION_STACK_SIZE, true, COMMAND_RECORD },
 	{ "stack-depth", OPTION_STACK_DEPTH, true, COMMAND_RECORD },

@@ -4,9 +4,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "resolve/annotator.h"
 #include "cli/missing.h"
 #include "format/writers.h"
 
@@ -14,6 +16,7 @@ struct report {
 	struct writers writers;
 	struct catalog events;
 	struct filter filter;
+	struct annotator *annotator; /* before the filter, if lines are wanted */
 };
 
 static bool is_standard_input(const char *path)
@@ -47,6 +50,10 @@ static int check_input(const char *path, const struct options *options)
 	if (stat_input(path, &input) ||
 	    (!is_standard_input(path) && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS)))
 		return log_error("cannot read %s: %s", path, strerror(errno));
+	if (S_ISDIR(input.st_mode) && fs_exists("%s/data", path))
+		return log_error(
+			"cannot read %s: it is a directory; if 'perf record --threads' wrote it, try 'perf inject -i %s -o - | tgprof report'",
+			path, path);
 	if (S_ISDIR(input.st_mode))
 		return log_error("cannot read %s: it is a directory", path);
 	array_for_each(output, &options->outputs) {
@@ -67,6 +74,8 @@ static int read_file(struct report *report, const char *path, struct sink *sink)
 
 	int result = input_open(&input, fd, is_standard_input(path) ? "standard input" : path);
 
+	if (report->annotator)
+		sink = annotator_sink(report->annotator);
 	if (!result)
 		result = inputs_read(&input, &report->events, sink);
 	input_close(&input);
@@ -173,6 +182,17 @@ static int write_report(struct report *report, struct options *options, const ch
 	return status;
 }
 
+static bool wants_lines(const struct options *options)
+{
+	struct key_uses uses = filter_key_uses(&options->filter);
+	bool wanted = options->naming.lines;
+
+	array_for_each(use, &uses.all)
+		wanted |= use->selector->key->need == NEEDS_LINES;
+	free(uses.all.items);
+	return wanted;
+}
+
 int report_command(struct options *options)
 {
 	static const char *const standard_input[] = { "-", NULL };
@@ -181,8 +201,15 @@ int report_command(struct options *options)
 	signal(SIGPIPE, SIG_IGN);
 
 	AUTO_FREE struct report *report = xcalloc(1, sizeof(*report));
+
+	if (wants_lines(options))
+		report->annotator = annotator_create(&report->filter.sink);
+
 	int status = write_report(report, options, *paths ? paths : standard_input);
 
+	if (report->annotator && (!status || options->naming.lines))
+		annotator_report(report->annotator);
+	annotator_destroy(report->annotator);
 	filter_deinit(&report->filter);
 	writers_deinit(&report->writers);
 	catalog_deinit(&report->events);

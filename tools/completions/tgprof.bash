@@ -23,7 +23,7 @@ _tgprof_options() {
 	case $1 in
 	stat) echo "$live $writing --interval" ;;
 	top) echo "$sampling" ;;
-	report) echo "$writing --pid --tid --event --comm --from --to --diff --scale" ;;
+	report) echo "$writing --pid --tid --event --comm --from --to --lines --diff --scale" ;;
 	list | doctor) ;;
 	*) echo "$sampling $stacks $writing --summary --version" ;;
 	esac

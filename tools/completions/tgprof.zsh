@@ -59,6 +59,7 @@ top) _arguments -S $sampling --help ;;
 report)
 	_arguments $ids $writing '*--comm[thread names]:name:' '--from[the start]:time:' \
 		'--to[the end]:time:' '--diff[compare with this]:file:_files' \
+		'--lines[add source lines and inlined functions]' \
 		'--scale[scale the base]:total or a factor:(total)' --help '*:file:_files'
 	;;
 esac

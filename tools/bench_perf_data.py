@@ -1,0 +1,56 @@
+"""What it costs to read perf.data: tgprof to folded stacks, against perf script to text."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Iterator
+
+from harness import TGPROF, build, mariadb, output_of
+from measure import alternate, median, ratio, run
+
+TITLE = "perf.data to folded stacks, in CPU time"
+HEADINGS = "|Samples|tgprof|perf script --no-inline|Ratio|Peak memory"
+
+
+def record(stacks: str, rate: int, *target: object) -> None:
+    options = ["--no-bpf-event", "-m", "4M", "-e", "cpu-clock", "-F", rate, "--call-graph", stacks]
+    # perf keeps its build-id cache in the home directory.
+    home = {**os.environ, "HOME": os.getcwd()}
+    output_of("perf", "record", "-o", "perf.data", *options, *target, input="\n", env=home)
+
+
+def compare(label: str) -> list[object]:
+    home = ["env", f"HOME={os.getcwd()}"]
+    commands: dict[str, list[object]] = {
+        "tgprof": [*home, TGPROF, "report", "perf.data", "--format", "folded"],
+        "perf": [*home, "perf", "script", "-i", "perf.data", "--no-inline"],
+    }
+    samples = output_of(*commands["perf"], "-G", "-F", "tid").count("\n")
+    costs = alternate({name: functools.partial(run, words) for name, words in commands.items()})
+    ours, theirs = costs["tgprof"], costs["perf"]
+    return [
+        label,
+        f"{samples:,}",
+        f"{median(ours, 'cpu') * 1e3:,.0f} ms",
+        f"{median(theirs, 'cpu') * 1e3:,.0f} ms",
+        f"{ratio(theirs, ours):.1f}x",
+        f"{median(ours, 'peak_mb'):.0f} MB",
+    ]
+
+
+def lines() -> Iterator[list[object]]:
+    program = build("stacks", "-fno-omit-frame-pointer")
+    for stacks, rate, seconds in [
+        ("fp", 999, 1),
+        ("fp", 25_000, 8),
+        ("dwarf", 999, 1),
+        ("dwarf", 10_000, 4),
+    ]:
+        record(stacks, rate, "--", program, "paths", seconds)
+        yield compare(f"A small program, {stacks}")
+    with mariadb() as server:
+        for stacks, seconds in [("fp", 1), ("fp", 10), ("dwarf", 1), ("dwarf", 10)]:
+            with server.under_load():
+                record(stacks, 1999, "-p", server.pid, "--", "sleep", seconds)
+            yield compare(f"MariaDB, {stacks}")
