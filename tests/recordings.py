@@ -1,6 +1,7 @@
 """Made-up recordings, for the tests of what reads them."""
 
 import json
+import random
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +18,8 @@ AWKWARD = [
     "<!--",
     "é\U0001f525\uffff",
 ]
+
+BARE = {"event": "x", "period": 1, "pid": 1}
 
 
 def sample(*functions, **keys):
@@ -37,6 +40,19 @@ def sample(*functions, **keys):
         "stack_end": "root",
         **keys,
     }
+
+
+def steady_server(count):
+    """A thousand samples a second, of 64 threads in 512 functions."""
+    chance = random.Random(1)
+    for tick in range(count):
+        tid, function = divmod(chance.randrange(64 * 512), 512)
+        yield {**BARE, "time": 1000 + tick / 1000, "tid": 1 + tid, "sym": f"f{function}"}
+
+
+def peak_kb(*arguments):
+    report(*arguments, prefix=["time", "-f", "%M", "-o", "peak"])
+    return int(Path("peak").read_text())
 
 
 def save(lines, path="saved.json"):

@@ -88,9 +88,22 @@ def test_completion(cleanup, shell, setup):
         ("tgprof stat --inter", "--interval"),
         ("tgprof -a -e cs,sched:sched_swi", "cs,sched:sched_switch"),
         ("tgprof --format fo", "--format folded"),
+        ("tgprof top --by comm,cachel", "--by comm,cacheline"),
     ]:
         tmux("send-keys", "C-u", typed, "Tab")
         wait_until(lambda: completed in tmux("capture-pane", "-p"), completed)
+
+
+@pytest.mark.unprivileged
+def test_the_documents_follow_the_table_of_keys():
+    keys = re.findall(r"[\w.]+", run("report", "--help").text.split("field's name:")[1])
+    manual = (ROOT / "docs/tgprof.1").read_text().split(".SH KEYS")[1].split(".SH")[0]
+    assert re.findall(r"[\w.]+", manual.split(".PP")[1]) == keys
+    kinds = json.loads((ROOT / "docs/sample.schema.json").read_text())["$defs"]
+    saved = {**kinds["frame"]["properties"], **kinds["sample"]["properties"]}
+    described = {*saved, *(f"mem.{name}" for name in saved["mem"]["properties"]), "fields.NAME"}
+    assert described - {*keys} == {"stack", "mem", "fields"}
+    assert {*keys} - described == {"process", "thread", "page", "cacheline"}
 
 
 def test_the_schema_describes_every_key(start, attach, cgroup):

@@ -11,7 +11,7 @@ from pytest import approx
 
 from harness import TGPROF, output_of, wait_until
 from profiling import refusal
-from recordings import AWKWARD, report, sample, save
+from recordings import AWKWARD, BARE, report, sample, save, steady_server
 
 in_browser = pytest.mark.needs("chromium", "chromedriver")
 
@@ -185,6 +185,43 @@ def test_the_page_adds_waits_to_a_clock_whatever_its_name(browser):
     browser.get(Path("page.html").absolute().as_uri())
     last_choice = "return eventChoices().pop().map(event => event.name)"
     assert browser.execute_script(last_choice) == ["cpu", "waits"]
+
+
+@pytest.mark.needs("tmux")
+def test_top_groups_and_filters(start, cleanup):
+    def tmux(*arguments):
+        return output_of("tmux", "-S", "socket", "-f", "/dev/null", *arguments)
+
+    workload = start("threads", "pair", 600)
+    workload.go()
+    options = ["-p", workload.pid, "--by", "comm,sym", "--ignore", "other_*", "--where", "cpu>=0"]
+    tmux("new-session", "-d", "-x", 100, "-y", 20, TGPROF, "top", *options)
+    cleanup.callback(tmux, "kill-server")
+    wait_until(lambda: re.search(r"\d\d samples.*% .* left  hot", screen(tmux), re.S), "a row")
+    assert "COMM  SYM" in screen(tmux) and "other_hot" not in screen(tmux)
+
+
+def screen(tmux):
+    return tmux("capture-pane", "-p")
+
+
+@in_browser
+@pytest.mark.unprivileged
+def test_a_large_page_keeps_its_totals_and_its_spikes(browser):
+    def lines():
+        yield from steady_server(400_000)
+        for tick in range(100):
+            yield {**BARE, "time": 1300 + tick / 100, "tid": 1, "sym": "spike"}
+
+    report(save(lines()), "-o", "page.html")
+    browser.get(Path("page.html").resolve().as_uri())
+    weights = """choice.range = arguments[0] && arguments[0].map(part => part * data.buckets | 0);
+        const sums = sumStacks();
+        return [sums.total[0], sumFunctions(sums).self[data.names.indexOf("spike")]]"""
+    assert browser.execute_script("return hasMergedCells")
+    assert browser.execute_script(weights, None) == [400_100, 100]
+    assert browser.execute_script(weights, [0.7, 0.8]) == approx([40_000, 100], rel=0.05)
+    assert browser.execute_script(weights, [0.2, 0.7]) == approx([200_000, 0], rel=0.05)
 
 
 def test_top_needs_a_terminal():

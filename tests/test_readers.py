@@ -12,7 +12,7 @@ from pytest import approx
 
 from harness import build, output_of
 from profiling import run
-from recordings import AWKWARD, report, sample, save
+from recordings import AWKWARD, peak_kb, report, sample, save
 
 SAMPLE_TYPE, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING = range(1, 7)
 TIME, DURATION, PERIOD_TYPE = 9, 10, 11
@@ -125,15 +125,13 @@ def test_pprof_labels_follow_by_and_keep_the_cgroup():
 @pytest.mark.unprivileged
 @pytest.mark.needs("time")
 def test_threads_share_pprofs_stacks():
-    def peak_kb(threads):
+    def peak_with(threads):
         functions = [f"f{i}" for i in range(100)]
         lines = [sample(*functions, tid=1 + i % threads) for i in range(3000)]
-        timed = ["time", "-f", "%M", "-o", "peak"]
-        report(save(lines), "-o", "out.pprof", prefix=timed)
-        return int(Path("peak").read_text())
+        return peak_kb(save(lines), "-o", "out.pprof")
 
     # A tree for each thread takes 19 MB.
-    assert peak_kb(3000) - peak_kb(1) < 10_000
+    assert peak_with(3000) - peak_with(1) < 10_000
 
 
 @pytest.mark.unprivileged

@@ -12,7 +12,7 @@ import pytest
 
 from harness import TGPROF, Process, output_of
 from profiling import Result, refusal, run, tgprof
-from recordings import AWKWARD, folded, report, sample, save
+from recordings import AWKWARD, BARE, folded, peak_kb, report, sample, save, steady_server
 
 pytestmark = pytest.mark.unprivileged
 
@@ -31,7 +31,11 @@ def through_jq(*arguments):
     return lambda text: output_of("jq", *arguments, input=text.decode()).encode()
 
 
-@pytest.mark.needs("jq")
+def zstd(text, *options):
+    return subprocess.run(["zstd", *options], input=text, capture_output=True, check=True).stdout
+
+
+@pytest.mark.needs("jq", "zstd")
 @pytest.mark.parametrize(
     "change",
     [
@@ -45,6 +49,8 @@ def through_jq(*arguments):
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: text.rstrip(),
         gzip.compress,
+        zstd,
+        lambda text: b"\x50\x2a\x4d\x18\1\0\0\0x" + zstd(text[:99]) + gzip.compress(text[99:]),
     ],
     ids=[
         "pretty",
@@ -57,6 +63,8 @@ def through_jq(*arguments):
         "bom",
         "no last newline",
         "gzip",
+        "zstd",
+        "several frames",
     ],
 )
 def test_a_file_as_users_save_it(change):
@@ -82,11 +90,14 @@ def test_a_last_line_cut_anywhere_is_reported_and_the_rest_is_used():
         )
 
 
-def test_a_compressed_file_cut_short():
-    packed = gzip.compress(FIXTURE.read_bytes())
+@pytest.mark.needs("zstd")
+@pytest.mark.parametrize("compress", [gzip.compress, zstd])
+def test_a_compressed_file_cut_short_or_damaged(compress):
+    packed = compress(Path(save(steady_server(20_000))).read_bytes())
     result = run("report", input=packed[: len(packed) // 2])
-    assert 0 < len(result.lines) < len(Result(FIXTURE.read_text()).lines)
-    assert "cut short" in result.stderr
+    assert 5000 < len(result.lines) < 15_000 and "cut short" in result.stderr
+    damaged = packed[:-2] + bytes(byte ^ 1 for byte in packed[-2:])
+    assert "cannot read" in refusal("report", "--by", "sym", input=damaged, status=1)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +128,7 @@ def test_files_that_are_no_recordings():
     Path("perf.data").write_bytes(b"PERFILE2h\0\0\0" + bytes(100))
     assert "perf.data is corrupt" in refusal("report", "perf.data", status=1)
     assert "UTF-16" in refusal("report", input=FIXTURE.read_text().encode("utf-16"), status=1)
+    assert "not a recording" in refusal("report", input=b"\x7fELF\0;1 2", status=1)
     assert "No such file" in refusal("report", FIXTURE, "missing.json", status=1)
     assert "directory" in refusal("report", ".", status=1)
     assert "no samples" in run("report", "/dev/null").stderr
@@ -238,3 +250,107 @@ def test_head_ends_a_report_at_once():
         f"yes '{json.dumps(sample('f'))}' | {TGPROF} report | head -1; echo ${{PIPESTATUS[1]}} >&2"
     )
     assert tgprof("-c", script, program="bash").stderr == "0\n"
+
+
+STACKS = "main;std::map<int, int>::find(int const&) const 30\n[unknown];worker 1;é 12\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        STACKS.encode(),
+        STACKS.replace("\n", "\r\n").encode("utf-8-sig"),
+        STACKS.replace("\n", "\r").encode(),
+        STACKS.rstrip().encode(),
+        gzip.compress(STACKS.encode()),
+        ("# made by hand 2027\n\n" + STACKS.replace(" 30", "\t3e1  ")).encode(),
+        (STACKS.replace(" 30", " 10.0").replace(" 12", " 4") * 3).encode(),
+        "".join(reversed(STACKS.splitlines(True))).encode(),
+    ],
+)
+def test_folded_stacks_as_users_save_them(saved):
+    assert folded(input=saved) == {
+        ("main", "std::map<int, int>::find(int const&) const"): 30,
+        ("[unknown]", "worker_1", "é"): 12,
+    }
+
+
+def test_folded_stacks_keep_their_fractions_and_their_marks():
+    result = run("report", input=b"a;read_[k] 0.25\n{lambda};b 2\n")
+    assert [(s["sym"], s["dso"], s["period"]) for s in result.samples] == [
+        ("read", "[kernel]", 250_000),
+        ("b", None, 2_000_000),
+    ]
+    assert "millionths" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text,expected",
+    [
+        ("a;b 1 2\na;c 0 5\n", "two weights"),
+        ("a;b 1\na;c\n", "input:2: expected folded"),
+        ("a;b 1,5\n", "found '1,5'"),
+        ("a;b -1\n", "found '-1'"),
+        ("a 1e19\nb 1e19\n", "64 bits"),
+    ],
+)
+def test_bad_folded_stacks(text, expected):
+    assert expected in refusal("report", input=text.encode(), status=1)
+
+
+def builds(*inputs):
+    """Each frame's build id as `report` has understood it, which a filter makes it state."""
+    found = []
+    for period in range(1, 1 + sum(len(Path(path).read_text().splitlines()) for path in inputs)):
+        (line,) = run("report", *inputs, "--where", f"period=={period}").samples
+        found.append(line.get("build_id"))
+    return found
+
+
+def test_build_ids_are_stated_once_and_survive_filters_and_joins():
+    first = [sample("f", build_id="aa", period=1), sample("f", "g", period=2)]
+    rebuilt = [sample("f", build_id="bb", period=3), sample("f", "g", period=4)]
+    assert report(save(first, "first")).count("build_id") == 1
+    joined = save(first + rebuilt + [sample("f", "g", period=5, time=1000)], "joined")
+    Path("copy").write_text(report(joined))
+    assert builds(joined) == builds("copy") == ["aa", "aa", "bb", "bb", None]
+    assert builds("first", save([sample("f", period=3)])) == ["aa", "aa", None]
+    report(joined, "--where", "period==4", "-o", "out.pprof")
+    profile = gzip.decompress(Path("out.pprof").read_bytes())
+    assert b"\2bb" in profile and b"\2aa" not in profile
+
+
+measures_memory = pytest.mark.skipif("sanitize" in str(TGPROF), reason="sanitizers hold memory")
+
+
+@measures_memory
+@pytest.mark.needs("time")
+def test_a_page_does_not_grow_with_a_steady_run():
+    path = save(steady_server(300_000))
+    short = peak_kb(path, "-o", "short.html")
+    # The same samples again and again, each time in other buckets of time.
+    later = [Path(f"{shift}.json") for shift in range(2, 6)]
+    for copy in later:
+        copy.write_text(Path(path).read_text().replace('"time":1', f'"time":{copy.stem}'))
+    assert peak_kb(path, *later, "-o", "long.html") < 1.5 * short
+    assert Path("long.html").stat().st_size < 7_000_000
+
+
+@measures_memory
+@pytest.mark.needs("time")
+@pytest.mark.parametrize("key", ["cacheline", "page", "addr", "size"])
+def test_a_row_for_each_number_is_cheap(key):
+    def peak_with(rows):
+        numbers = (4096 * (1 + i % rows) for i in range(50_000))
+        lines = ({**BARE, "addr": hex(n), "fields": {"size": n}} for n in numbers)
+        return peak_kb(save(lines), "--by", key, "-o", "out.table")
+
+    assert 1024 * (peak_with(50_000) - peak_with(1)) < 100 * 50_000
+
+
+def test_frames_that_begin_alike_are_told_apart():
+    endings = [{}, {"line": 1}, {"line": 12}, {"line": 1, "inlined": True}, {"line": 1}, {}]
+    frames = [{**sample("f")["stack"][0], **({"file": "a.c"} if e else {}), **e} for e in endings]
+    head = {key: sample("f")[key] for key in "time event pid tid comm cpu period".split()}
+    lines = [{**head, **frame, "stack": frames, "stack_end": "root"} for frame in frames * 2]
+    assert Result(report(save(lines))).lines == lines

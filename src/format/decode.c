@@ -1,5 +1,7 @@
 #include "format/decode.h"
 
+#include <ctype.h>
+
 #include "base/reach.h"
 #include "format/saved_places.h"
 #include "model/keys.h"
@@ -7,10 +9,13 @@
 #define MAX_CACHED_FRAME_TEXT 4096
 #define MAX_STEP_BACK NS_PER_SEC
 
+_Static_assert(GUESS_BYTES <= SCANNER_PADDING, "a guess may look past the text");
+
 /* What to do with a member of an object. */
 enum action {
 	SKIP,
 	READ_KEY, /* of the table */
+	READ_IP,
 	READ_BUILD_ID,
 	READ_PERIOD,
 	READ_EVENT,
@@ -53,14 +58,21 @@ struct frame_draft {
 	struct place place;
 };
 
+struct leaf_draft {
+	struct frame_draft frame;
+	const char *start, *end; /* of its text; `start` is NULL unless that is all in a row */
+	bool has_keys, is_interned;
+};
+
 /* A line as it is being read. */
 struct line_draft {
 	struct sample sample;
-	struct frame_draft leaf;
+	struct leaf_draft leaf;
+	const char *end_of_last_value;
 	const char *event, *lost_event;
 	u64 lost;
 	enum unit unit;
-	bool has_period, has_unit;
+	bool has_period, has_unit, has_early_build_id;
 };
 
 static void add_member(struct members *members, const char *name, enum action action,
@@ -79,7 +91,9 @@ static void add_key(struct decoder *decoder, const struct key *key)
 {
 	enum action action = READ_KEY;
 
-	if (streq(key->name, "build_id"))
+	if (streq(key->name, "ip"))
+		action = READ_IP;
+	else if (streq(key->name, "build_id"))
 		action = READ_BUILD_ID;
 	else if (streq(key->name, "period"))
 		action = READ_PERIOD;
@@ -96,6 +110,7 @@ struct decoder *decoder_create(struct catalog *events)
 	struct decoder *decoder = xcalloc(1, sizeof(*decoder));
 
 	decoder->events = events;
+	saved_places_init(&decoder->places);
 	for (const struct key *key = sample_keys; key->name; key++) {
 		if (key_is_saved(key))
 			add_key(decoder, key);
@@ -248,46 +263,132 @@ static struct saved_frame parse_frame(struct decoder *decoder, struct scanner *s
 	return draft.saved;
 }
 
-static struct frame read_frame(struct decoder *decoder, struct scanner *scanner)
+static bool is_worth_remembering(const char *text, size_t length)
 {
-	scan_peek(scanner);
+	/* A newline would have to be counted. */
+	return length <= MAX_CACHED_FRAME_TEXT && !memchr(text, '\n', length);
+}
 
-	const char *start = scanner->at;
-	const char *close = memchr(start, '}', MIN(scanner->end - start, MAX_CACHED_FRAME_TEXT));
-	size_t length = close ? close + 1 - start : 0;
-	const struct frame *known = saved_places_recall(&decoder->places, start, length);
+/* `after` is the frame before it in the stack, or NULL. */
+static struct frame read_frame(struct decoder *decoder, struct scanner *scanner,
+			       const struct frame *after)
+{
+	struct saved_places *places = &decoder->places;
 
+	if (scan_peek(scanner) != '{')
+		return parse_frame(decoder, scanner).frame;
+
+	const char *start = scanner->at, *end = scanner->end;
+	u32 *guess = saved_places_guess(places, start, after);
+	const struct saved_frame *known = saved_places_confirm(places, *guess, start, end);
+
+	if (!known) {
+		const char *close = memchr(start, '}', MIN(end - start, MAX_CACHED_FRAME_TEXT));
+
+		*guess = close ? saved_places_find(places, start, close + 1 - start) : 0;
+		known = saved_places_confirm(places, *guess, start, end);
+	}
 	if (known) {
-		scanner->at += length;
-		return *known;
+		scanner->at += known->text->size;
+		return known->frame;
 	}
 
-	u64 line = scanner->line;
 	struct saved_frame saved = parse_frame(decoder, scanner);
 
-	if (close && scanner->at == close + 1 && scanner->line == line && !scanner->problem)
-		saved_places_remember(&decoder->places, start, length, &saved);
+	if (!scanner->problem && is_worth_remembering(start, scanner->at - start))
+		*guess = saved_places_remember(places, start, scanner->at - start, &saved);
 	return saved.frame;
+}
+
+/* Takes the values of all the frame's keys, from that of "ip" on, if they were seen before. */
+static bool recall_leaf(struct decoder *decoder, struct scanner *scanner, struct leaf_draft *leaf)
+{
+	const char *start = scanner->at;
+	u32 guess = *saved_places_guess(&decoder->places, start, NULL);
+	const struct saved_frame *known =
+		*start == '"' ? saved_places_confirm(&decoder->places, guess, start, scanner->end) :
+				NULL;
+
+	/* The text may end in a number, which must not go on. */
+	if (!known || isalnum((u8)start[known->text->size]) || start[known->text->size] == '.')
+		return false;
+	scanner->at += known->text->size;
+	leaf->frame.saved = *known;
+	leaf->is_interned = true;
+	return true;
+}
+
+/* The sample's own frame has its keys among the line's. tgprof writes them in a row, "ip" first. */
+static void read_leaf_key(struct decoder *decoder, struct scanner *scanner, struct member *member,
+			  struct line_draft *draft)
+{
+	struct leaf_draft *leaf = &draft->leaf;
+
+	if (!leaf->has_keys) {
+		leaf->has_keys = true;
+		if (member->action == READ_IP && recall_leaf(decoder, scanner, leaf))
+			return;
+		leaf->start = member->action == READ_IP ? scanner->at : NULL;
+	} else if (leaf->end != draft->end_of_last_value) {
+		leaf->start = NULL;
+	}
+	if (leaf->is_interned) {
+		leaf->frame.place = *leaf->frame.saved.frame.place;
+		leaf->is_interned = false;
+	}
+	read_frame_key(scanner, member, &leaf->frame);
+	leaf->end = scanner->at;
+}
+
+static void intern_leaf(struct decoder *decoder, struct leaf_draft *leaf)
+{
+	struct saved_places *places = &decoder->places;
+
+	if (leaf->is_interned)
+		return;
+	leaf->is_interned = true;
+	saved_places_intern(places, &leaf->frame.saved, leaf->frame.place);
+	if (leaf->start && is_worth_remembering(leaf->start, leaf->end - leaf->start))
+		*saved_places_guess(places, leaf->start, NULL) = saved_places_remember(
+			places, leaf->start, leaf->end - leaf->start, &leaf->frame.saved);
 }
 
 /* The sample's own frame comes first, so its build id holds for the stack after it. */
 static void read_stack(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft)
 {
 	struct sample *sample = &draft->sample;
+	const struct frame *last = NULL;
 
 	decoder->stack.count = sample->depth = 0;
-	if (scan_null(scanner))
+	if (scan_null(scanner) || scanner->problem)
 		return;
-	if (draft->leaf.saved.states_build_id)
-		saved_places_intern(&decoder->places, &draft->leaf.saved, draft->leaf.place);
+	draft->has_early_build_id = draft->leaf.frame.saved.states_build_id;
+	if (draft->has_early_build_id)
+		intern_leaf(decoder, &draft->leaf);
 	for (bool first = true; scan_next(scanner, '[', &first);) {
-		struct frame frame = read_frame(decoder, scanner);
+		struct frame frame = read_frame(decoder, scanner, last);
 
 		array_push(&decoder->stack, frame);
+		last = &decoder->stack.items[decoder->stack.count - 1];
 	}
 	sample->stack = decoder->stack.items;
 	sample->depth = decoder->stack.count;
 	sample->stack_end = sample->stack_end ?: STACK_ROOT;
+}
+
+/* For a line whose keys were reordered, so that its build id came after its stack. */
+static void pass_build_id_to_stack(struct decoder *decoder, const struct sample *sample)
+{
+	const char *dso = sample->leaf.place->dso;
+
+	for (u32 i = 0; dso && i < sample->depth; i++) {
+		struct saved_frame saved = { .frame = decoder->stack.items[i] };
+
+		if (saved.frame.place->dso && streq(saved.frame.place->dso, dso)) {
+			saved_places_intern(&decoder->places, &saved, *saved.frame.place);
+			decoder->stack.items[i] = saved.frame;
+		}
+	}
 }
 
 static bool read_unit(struct scanner *scanner, enum unit *unit)
@@ -355,7 +456,7 @@ static void read_line_key(struct decoder *decoder, struct scanner *scanner, stru
 		break;
 	case IN_FRAME:
 	case IN_PLACE:
-		read_frame_key(scanner, member, &draft->leaf);
+		read_leaf_key(decoder, scanner, member, draft);
 		break;
 	case IN_DATUM:
 		sample->has_datum = true;
@@ -376,6 +477,7 @@ static void read_member(struct decoder *decoder, struct scanner *scanner, struct
 {
 	switch (member->action) {
 	case READ_KEY:
+	case READ_IP:
 	case READ_BUILD_ID:
 		read_line_key(decoder, scanner, member, draft);
 		break;
@@ -410,8 +512,10 @@ static void hand_over_sample(struct decoder *decoder, struct line_draft *draft, 
 {
 	struct sample *sample = &draft->sample;
 
-	saved_places_intern(&decoder->places, &draft->leaf.saved, draft->leaf.place);
-	sample->leaf = draft->leaf.saved.frame;
+	intern_leaf(decoder, &draft->leaf);
+	sample->leaf = draft->leaf.frame.saved.frame;
+	if (draft->leaf.frame.saved.states_build_id && !draft->has_early_build_id)
+		pass_build_id_to_stack(decoder, sample);
 	sample->comm = sample->comm ?: "";
 	sample->extras = decoder->extras.items;
 	sample->extra_count = decoder->extras.count;
@@ -456,6 +560,7 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 	for (bool first = true; scan_next(scanner, '{', &first);) {
 		member = next_member(scanner, &decoder->of_line, member);
 		read_member(decoder, scanner, member, &draft);
+		draft.end_of_last_value = scanner->at;
 	}
 	if (scanner->problem)
 		return;

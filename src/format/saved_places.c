@@ -1,9 +1,18 @@
 #include "format/saved_places.h"
 
 #include "base/reach.h"
-#include "model/keys.h"
 
 #define MAX_BYTES (32 * MIB)
+#define GUESSES (1 << 16)
+
+void saved_places_init(struct saved_places *places)
+{
+	*places = (struct saved_places){ .guesses = xcalloc(GUESSES, sizeof(*places->guesses)) };
+	for (const struct key *key = sample_keys; key->name; key++) {
+		if (key->holder == IN_PLACE)
+			array_push(&places->keys, key);
+	}
+}
 
 static struct saved_file *file_of(struct saved_places *places, const char *path)
 {
@@ -22,10 +31,8 @@ static void spell_identity(struct saved_places *places, const struct place *plac
 
 	identity->length = 0;
 	buffer_add_char(identity, (char)place->kind);
-	for (const struct key *key = sample_keys; key->name; key++) {
-		if (key->holder != IN_PLACE)
-			continue;
-		if (!key_get_from(key, place, &places->scratch, &value))
+	array_for_each(key, &places->keys) {
+		if (!key_get_from(*key, place, &places->scratch, &value))
 			value.type = FIELD_NULL;
 		buffer_add_char(identity, (char)value.type);
 		if (value.type == FIELD_TEXT)
@@ -36,21 +43,19 @@ static void spell_identity(struct saved_places *places, const struct place *plac
 }
 
 /* The copy's strings are those in its identity. */
-static struct place *copy_place(const struct place *wanted, const char *identity)
+static struct place *copy_place(const struct saved_places *places, const struct place *wanted,
+				const char *identity)
 {
 	struct place *place = xclone(wanted, sizeof(*wanted));
 	const char *at = identity + 1;
 
-	for (const struct key *key = sample_keys; key->name; key++) {
-		if (key->holder != IN_PLACE)
-			continue;
-
-		enum field_type type = *at++;
+	array_for_each(key, &places->keys) {
+		enum field_type type = (u8)*at++;
 
 		if (type == FIELD_TEXT) {
 			struct field text = field_of_text(NULL, at);
 
-			key_set(key, place, &text);
+			key_set(*key, place, &text);
 			at += text.length + 1;
 		} else if (type != FIELD_NULL) {
 			at += sizeof(u64);
@@ -77,6 +82,7 @@ void saved_places_intern(struct saved_places *places, struct saved_frame *saved,
 					  pool_add_text(&places->build_ids, wanted.build_id));
 	else if (saved->states_build_id)
 		file->build_id = NULL;
+	wanted.id = 0;
 	wanted.build_id = file->build_id;
 	wanted.kind = kind_of(&wanted, saved->frame.ip);
 	spell_identity(places, &wanted);
@@ -84,7 +90,8 @@ void saved_places_intern(struct saved_places *places, struct saved_frame *saved,
 	u32 id = pool_add(&places->identities, places->identity.data, places->identity.length);
 
 	if (id == places->places.count) {
-		array_push(&places->places, copy_place(&wanted, pool_get(&places->identities, id)));
+		array_push(&places->places,
+			   copy_place(places, &wanted, pool_get(&places->identities, id)));
 		/* Build ids are compared by their addresses. */
 		places->places.items[id]->build_id = file->build_id;
 		places->bytes += 2 * places->identity.length + 2 * sizeof(wanted);
@@ -93,32 +100,49 @@ void saved_places_intern(struct saved_places *places, struct saved_frame *saved,
 	saved->file = file;
 }
 
-const struct frame *saved_places_recall(struct saved_places *places, const char *text,
-					size_t length)
+u32 *saved_places_guess(struct saved_places *places, const char *text, const struct frame *after)
 {
-	const struct pool_item *known = pool_find(&places->texts, text, length);
+	uintptr_t seed = after && after->inlined ? (uintptr_t)after->place : 0;
 
-	if (!known)
+	return &places->guesses[hash_bytes(text, GUESS_BYTES, seed) % GUESSES];
+}
+
+const struct saved_frame *saved_places_confirm(struct saved_places *places, u32 guess,
+					       const char *text, const char *end)
+{
+	if (!guess || guess > places->frames.count)
 		return NULL;
 
-	const struct saved_frame *saved = &places->frames.items[known->id];
+	const struct saved_frame *saved = &places->frames.items[guess - 1];
 
+	if (saved->text->size >= end - text ||
+	    memcmp(saved->text->bytes, text, saved->text->size) != 0)
+		return NULL;
 	if (saved->file->build_id != saved->frame.place->build_id) {
 		if (!saved->states_build_id)
 			return NULL;
 		saved->file->build_id = saved->frame.place->build_id;
 	}
-	return &saved->frame;
+	return saved;
 }
 
-void saved_places_remember(struct saved_places *places, const char *text, size_t length,
-			   const struct saved_frame *saved)
+u32 saved_places_find(const struct saved_places *places, const char *text, size_t length)
+{
+	const struct pool_item *known = pool_find(&places->texts, text, length);
+
+	return known ? known->id + 1 : 0;
+}
+
+u32 saved_places_remember(struct saved_places *places, const char *text, size_t length,
+			  const struct saved_frame *saved)
 {
 	u32 id = pool_add(&places->texts, text, length);
 
 	if (id == places->frames.count)
 		places->bytes += length + 3 * sizeof(*saved);
 	*array_reach(&places->frames, id) = *saved;
+	places->frames.items[id].text = places->texts.all.items[id];
+	return id + 1;
 }
 
 static void forget_places(struct saved_places *places)
@@ -151,6 +175,8 @@ void saved_places_deinit(struct saved_places *places)
 	pool_clear(&places->build_ids);
 	free(places->places.items);
 	free(places->frames.items);
+	free(places->guesses);
+	free(places->keys.items);
 	free(places->files.items);
 	free(places->identity.data);
 	free(places->scratch.data);

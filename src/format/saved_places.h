@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/pool.h"
-#include "model/sample.h"
+#include "model/keys.h"
 
 /* A frame without "build_id" has the last one that was given for its path. */
 struct saved_file {
@@ -14,13 +14,15 @@ struct saved_frame {
 	struct frame frame;
 	struct saved_file *file;
 	bool states_build_id;
+	const struct pool_item *text; /* once remembered */
 };
 
-/* Zeroed, it is empty. */
 struct saved_places {
+	ARRAY(const struct key *) keys; /* those of a place */
 	struct pool identities, texts;
 	ARRAY(struct place *) places;	  /* by identity */
 	ARRAY(struct saved_frame) frames; /* by text */
+	u32 *guesses;			  /* each a number in `texts` plus one, or 0 */
 	size_t bytes;
 
 	struct pool paths, build_ids;
@@ -28,15 +30,29 @@ struct saved_places {
 	struct buffer identity, scratch;
 };
 
+void saved_places_init(struct saved_places *places);
+
 /* Sets the place of `saved->frame` to a lasting copy of `wanted`, and sets `saved->file`. */
 void saved_places_intern(struct saved_places *places, struct saved_frame *saved,
 			 struct place wanted);
 
-/* A frame whose text was seen before need not be parsed again. Returns NULL for a new one. */
-const struct frame *saved_places_recall(struct saved_places *places, const char *text,
-					size_t length);
-void saved_places_remember(struct saved_places *places, const char *text, size_t length,
-			   const struct saved_frame *saved);
+/* How many bytes at a text must be readable, even past its end. */
+#define GUESS_BYTES 24
+
+/*
+ * A frame whose text was seen before need not be parsed again. Its first bytes, which hold its
+ * address, nearly always tell which text it is; `after` tells apart frames that share an address.
+ */
+u32 *saved_places_guess(struct saved_places *places, const char *text, const struct frame *after);
+
+/* Returns the guessed frame, if its text is at `text`, and ends before `end`. Otherwise NULL. */
+const struct saved_frame *saved_places_confirm(struct saved_places *places, u32 guess,
+					       const char *text, const char *end);
+
+/* Both return the right guess for the whole text of a frame. The first returns 0 for a new text. */
+u32 saved_places_find(const struct saved_places *places, const char *text, size_t length);
+u32 saved_places_remember(struct saved_places *places, const char *text, size_t length,
+			  const struct saved_frame *saved);
 
 /* Frees every place, if they have grown many. Call it between samples. */
 void saved_places_trim(struct saved_places *places);

@@ -63,7 +63,7 @@ bool scan_bool(struct scanner *scanner)
 	return false;
 }
 
-bool scan_next(struct scanner *scanner, char opening, bool *first)
+bool scan_next_slowly(struct scanner *scanner, char opening, bool *first)
 {
 	bool is_array = opening == '[', was_first = *first;
 
@@ -81,7 +81,7 @@ bool scan_next(struct scanner *scanner, char opening, bool *first)
 
 static int hex_digit(char character)
 {
-	if (isdigit((u8)character))
+	if (character >= '0' && character <= '9')
 		return character - '0';
 	character |= 0x20;
 	return character >= 'a' && character <= 'f' ? character - 'a' + 10 : -1;
@@ -232,21 +232,34 @@ static long double take_number(struct scanner *scanner, int decimals)
 	return number;
 }
 
+/* Appends the digits at `at` to `*value`, and returns their end. */
+static const char *add_digits(const char *at, u64 *value)
+{
+	u64 sum = *value;
+
+	for (u32 digit; (digit = (u8)*at - '0') <= 9; at++)
+		sum = sum * 10 + digit;
+	*value = sum;
+	return at;
+}
+
 /* The usual case: digits, and exactly `decimals` more after a point. */
 static bool take_plain_number(struct scanner *scanner, int decimals, u64 *value)
 {
-	const char *at = scanner->at, *point = NULL;
+	*value = 0;
 
-	for (*value = 0; (*at >= '0' && *at <= '9') || (*at == '.' && !point); at++) {
-		if (*at == '.')
-			point = at;
-		else
-			*value = *value * 10 + (*at - '0');
-	}
-	if (at == scanner->at || at - scanner->at > 18 || (*at | 0x20) == 'e' ||
-	    (point ? at - point - 1 != decimals || !decimals : decimals))
+	const char *point = add_digits(scanner->at, value), *end = point;
+
+	if (*point == '.') {
+		end = add_digits(point + 1, value);
+		if (!decimals || end - point - 1 != decimals)
+			return false;
+	} else if (decimals) {
 		return false;
-	scanner->at = at;
+	}
+	if (end == scanner->at || end - scanner->at > 18 || (*end | 0x20) == 'e')
+		return false;
+	scanner->at = end;
 	return true;
 }
 

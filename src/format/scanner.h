@@ -33,7 +33,15 @@ static inline char scan_peek(struct scanner *scanner)
  * Steps through an array or an object: `for (bool first = true; scan_next(s, '[', &first);)`.
  * It takes the opening and closing brackets and the commas.
  */
-bool scan_next(struct scanner *scanner, char opening, bool *first);
+bool scan_next_slowly(struct scanner *scanner, char opening, bool *first);
+
+static inline bool scan_next(struct scanner *scanner, char opening, bool *first)
+{
+	if (*first || *scanner->at != ',' || scanner->problem)
+		return scan_next_slowly(scanner, opening, first);
+	scanner->at++;
+	return true;
+}
 
 /* Takes a key and its colon. Never returns NULL. */
 const char *scan_key(struct scanner *scanner);

@@ -9,26 +9,48 @@ void sums_init(struct sums *sums, const struct profile *profile, bool is_diff)
 	*sums = (struct sums){ .rows.width = by->count,
 			       .next_rows.width = by->count + 1,
 			       .next_functions.width = 1,
+			       .goes_by_place = true,
 			       .shows_sharing = grouping_has(by, "cacheline") };
 	for (size_t i = 0; i < by->count && !is_diff; i++) {
 		sums->wants_totals |= key_is_of_frame(by->keys[i].key);
+		sums->goes_by_place &= by->keys[i].key->holder == IN_PLACE;
 		sums->wants_next_runs |= by->keys[i].key->holder == IN_DATUM;
 	}
 }
 
+/* A place's note, while every key is one of a place. */
+struct place_row {
+	u32 event_plus_one, row;
+};
+
 /* `key` is the sample's own. Only its groups that depend on the frame are changed. */
+static u32 row_of_frame(struct sums *sums, struct profile *profile, const struct sample *sample,
+			const struct frame *frame, struct row_key *key)
+{
+	struct place_row *known =
+		sums->goes_by_place ? place_cache_note(&sums->places, frame->place) : NULL;
+
+	if (known && known->event_plus_one == key->event + 1)
+		return known->row;
+	for (size_t i = 0; i < profile->by.count; i++) {
+		if (key_is_of_frame(profile->by.keys[i].key))
+			key->groups[i] = group_of(&profile->labels, &profile->by.keys[i], sample,
+						  frame, &sample->datum);
+	}
+
+	u32 row = rows_add(&sums->rows, key);
+
+	if (known)
+		*known = (struct place_row){ .event_plus_one = key->event + 1, .row = row };
+	return row;
+}
+
 static void add_totals(struct sums *sums, struct profile *profile, const struct sample *sample,
 		       struct row_key *key)
 {
-	for (u32 depth = 0; depth <= sample->depth; depth++) {
-		for (size_t i = 0; depth && i < profile->by.count; i++) {
-			if (key_is_of_frame(profile->by.keys[i].key))
-				key->groups[i] =
-					group_of(&profile->labels, &profile->by.keys[i], sample,
-						 &sample->stack[depth - 1], &sample->datum);
-		}
-
-		u32 row = rows_add(&sums->rows, key);
+	for (u32 i = 0; i <= sample->depth; i++) {
+		const struct frame *frame = i ? &sample->stack[i - 1] : &sample->leaf;
+		u32 row = row_of_frame(sums, profile, sample, frame, key);
 		struct row_total *total = array_reach(&sums->totals, row);
 
 		if (total->last_sample != sums->sample_count)
@@ -122,6 +144,7 @@ void sums_deinit(struct sums *sums)
 	free(sums->totals.items);
 	free(sums->next_runs.items);
 	free(sums->next_function_runs.items);
+	place_cache_clear(&sums->places);
 	accesses_deinit(&sums->accesses);
 	table_clear(&sums->events_with_hardware, NULL);
 }

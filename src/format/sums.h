@@ -24,8 +24,9 @@ struct sums {
 	struct rows next_rows, next_functions;
 	ARRAY(u64) next_runs, next_function_runs;
 
+	struct place_cache places;
 	u64 sample_count;
-	bool wants_totals, wants_next_runs, shows_sharing;
+	bool wants_totals, wants_next_runs, shows_sharing, goes_by_place;
 };
 
 /* Follows the profile's keys. */

@@ -25,10 +25,12 @@ void text_add_padded(struct buffer *out, const char *untrusted, size_t columns)
 	size_t start = out->length, used = 0;
 
 	text_add(out, untrusted);
-	for (size_t i = start; i < out->length; i++)
+	for (size_t i = start; i < out->length && used < columns; i++)
 		used += (out->data[i] & 0xc0) != 0x80;
-	for (; used < columns; used++)
-		buffer_add_char(out, ' ');
+	if (used < columns) {
+		memset(buffer_reserve(out, columns - used), ' ', columns - used);
+		out->length += columns - used;
+	}
 }
 
 void text_add_heading(struct buffer *out, const char *name)

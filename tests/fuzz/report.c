@@ -20,7 +20,7 @@ static void read_bytes(const u8 *data, size_t size, struct catalog *events, stru
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	struct grouping by = {};
-	size_t format_count = 0, key_count = 0;
+	size_t format_count = 1, key_count = 1;
 
 	while (formats[format_count])
 		format_count++;

@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "base/table.h"
 #include "format/counts.h"
+#include "format/writer.h"
 #include "symbol/demangle.h"
 #include "symbol/spans.h"
 #include "unit.h"
@@ -144,11 +145,70 @@ TEST(a_table_of_counts_shows_shares_and_ratios)
 	free(table.data);
 }
 
+static void write_one(struct writer *writer, struct place *place)
+{
+	static const struct event_label event = { .name = "x" };
+	const struct sample sample = {
+		.event = &event, .period = 1, .comm = "", .leaf.place = place
+	};
+
+	writer->sink.sample(&writer->sink, &sample);
+}
+
+static void assert_file_has(const char *path, const char *wanted)
+{
+	char text[512] = "";
+	FILE *file = fopen(path, "r");
+
+	assert_non_null(file);
+	assert_true(fread(text, 1, sizeof(text) - 1, file));
+	assert_non_null(strstr(text, wanted));
+	fclose(file);
+	unlink(path);
+}
+
+static void assert_windows_stand_alone(const struct format *format, const char *wanted)
+{
+	char directory[] = "/tmp/tgprof-XXXXXX";
+
+	assert_non_null(mkdtemp(directory));
+
+	AUTO_FREE char *first = xasprintf("%s/1", directory);
+	AUTO_FREE char *nowhere = xasprintf("%s/no/where", directory);
+	AUTO_FREE char *last = xasprintf("%s/2", directory);
+	struct place place = { .sym = "f", .dso = "/bin/db", .build_id = "ab" };
+	struct writer writer;
+
+	assert_int_equal(
+		writer_open(&writer, &(struct writer_options){ .path = first, .format = format }),
+		0);
+	write_one(&writer, &place);
+	assert_int_equal(writer_next_window(&writer, nowhere), -1);
+	assert_true(writer.sink.is_closed);
+	write_one(&writer, &place);
+	writer_next_window(&writer, last);
+	assert_false(writer.sink.is_closed);
+	write_one(&writer, &place);
+	assert_int_equal(writer_finish(&writer), 0);
+	assert_int_equal(writer.unwritten.items[0], 1);
+	writer_deinit(&writer);
+	assert_file_has(first, wanted);
+	assert_file_has(last, wanted);
+	assert_int_equal(rmdir(directory), 0);
+}
+
+TEST(each_window_of_a_writer_stands_alone)
+{
+	assert_windows_stand_alone(&json_format, "\"build_id\":\"ab\"");
+	assert_windows_stand_alone(&folded_format, "f 1\n");
+}
+
 int base_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_are_written_as_printf_writes_them),
 		cmocka_unit_test(durations),
+		cmocka_unit_test(each_window_of_a_writer_stands_alone),
 		cmocka_unit_test(multiplexed_counts_are_scaled),
 		cmocka_unit_test(a_table_of_counts_shows_shares_and_ratios),
 		cmocka_unit_test(cpu_lists_with_gaps),

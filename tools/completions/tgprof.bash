@@ -6,7 +6,7 @@ _tgprof_choices() {
 	-t | --tid) command ps -eLo tid= ;;
 	-e | --event) "${COMP_WORDS[0]}" list 2> /dev/null | awk '!/[[]|FUNCTION/ { print $1 }' ;;
 	--format) echo json text perf table folded svg html pprof ;;
-	--by) echo process thread comm cgroup sym dso line region page cacheline data node ;;
+	--by) "${COMP_WORDS[0]}" report --help | sed '1,/^Keys/d; s/,\|NAME//g' ;;
 	--mem-source) echo auto hardware timer ;;
 	--scale) echo total ;;
 	--unwind) echo dwarf fp ;;
@@ -16,14 +16,15 @@ _tgprof_choices() {
 
 _tgprof_options() {
 	local live="--pid --tid --children --cgroup --all --event --duration --buffer --verbose"
-	local sampling="$live --freq --period --mem-source --ldlat --min-block --lines"
+	local choosing="--where --focus --ignore"
+	local sampling="$live $choosing --freq --period --mem-source --ldlat --min-block --lines"
 	local stacks="--stacks --unwind --stack-size --stack-depth"
 	local writing="--output --format --by"
 
 	case $1 in
 	stat) echo "$live $writing --interval" ;;
-	top) echo "$sampling" ;;
-	report) echo "$writing --pid --tid --event --comm --from --to --lines --diff --scale" ;;
+	top) echo "$sampling --by" ;;
+	report) echo "$writing $choosing --pid --tid --event --comm --from --to --lines --diff --scale" ;;
 	list | doctor) ;;
 	*) echo "$sampling $stacks $writing --summary --version" ;;
 	esac

@@ -5,7 +5,16 @@ _tgprof_events() {
 	_sequence compadd - ${names:#*(\[|FUNCTION)*}
 }
 
-local keys='process thread comm cgroup sym dso line region page cacheline data node'
+_tgprof_keys() {
+	_sequence compadd - $(tgprof report --help | sed '1,/^Keys/d; s/,\|NAME//g')
+}
+
+local by='*--by[rows or roots]:key:_tgprof_keys'
+local -a choosing=(
+	'*--where[keep the samples for which this holds]:expression:'
+	'*--focus[keep the samples with such a frame]:function:'
+	'*--ignore[drop the samples with such a frame]:function:'
+)
 local -a ids=(
 	'*'{-p,--pid}'[processes]:pid:_sequence _pids'
 	'*'{-t,--tid}'[threads]:tid:'
@@ -23,6 +32,7 @@ local -a live=(
 )
 local -a sampling=(
 	$live
+	$choosing
 	{-F,--freq}'[samples a second]:hertz:'
 	{-c,--period}'[events for each sample]:count:'
 	'--lines[source lines and inlined functions]'
@@ -37,9 +47,9 @@ local -a stacks=(
 	'--stack-depth[the most frames]:count:'
 )
 local -a writing=(
-	{-o,--output}'[write to a file]:file:_files'
+	'*'{-o,--output}'[write to a file]:file:_files'
 	'--format[the format]:format:(json text perf table folded svg html pprof)'
-	"--by[rows or roots]:key:_sequence compadd - $keys"
+	$by
 )
 local command=record
 
@@ -55,9 +65,9 @@ fi
 case $command in
 record) _arguments -S $sampling $stacks $writing '--summary[the summary as JSON]:file:_files' --help --version ;;
 stat) _arguments -S $live $writing {-I,--interval}'[report after each interval]:time:' --help ;;
-top) _arguments -S $sampling --help ;;
+top) _arguments -S $sampling $by --help ;;
 report)
-	_arguments $ids $writing '*--comm[thread names]:name:' '--from[the start]:time:' \
+	_arguments $ids $writing $choosing '*--comm[thread names]:name:' '--from[the start]:time:' \
 		'--to[the end]:time:' '--diff[compare with this]:file:_files' \
 		'--lines[add source lines and inlined functions]' \
 		'--scale[scale the base]:total or a factor:(total)' --help '*:file:_files'
