@@ -44,11 +44,13 @@ static const struct mapping *adjoining_below(const struct code_reader *reader,
 static void mark_stack(const struct code_reader *reader, struct mapping *mapping,
 		       u64 thread_pointer)
 {
+	if (reader->tid == reader->process->pid || mapping->kind != MAPPING_ANONYMOUS ||
+	    thread_pointer - mapping->start >= mapping->end - mapping->start)
+		return;
+
 	const struct mapping *guard = adjoining_below(reader, mapping);
 
-	if (!guard || !guard->is_guard || reader->tid == reader->process->pid ||
-	    mapping->kind != MAPPING_ANONYMOUS ||
-	    thread_pointer - mapping->start >= mapping->end - mapping->start)
+	if (!guard || !guard->is_guard)
 		return;
 
 	u64 page = getpagesize();
@@ -61,9 +63,9 @@ static void mark_stack(const struct code_reader *reader, struct mapping *mapping
 }
 
 /* A fault that grows the main stack comes before the record of that growth. */
-static struct mapping *find_mapping(const struct space *space, u64 address)
+static struct mapping *find_mapping(struct space *space, u64 address)
 {
-	struct mapping *mapping = space_at_or_above(space, address);
+	struct mapping *mapping = space_find(space, address) ?: space_at_or_above(space, address);
 
 	if (!mapping || mapping->start <= address)
 		return mapping;

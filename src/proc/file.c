@@ -79,6 +79,14 @@ static struct file *add_file(struct files *files, const struct file *wanted, u64
 	return file;
 }
 
+/* While a file is held, no other can have its numbers, unless stat shows other ones than a mapping.
+ */
+static bool is_surely_same(const struct file *file)
+{
+	return file->status.st_dev == file->device && file->status.st_ino == file->inode &&
+	       held_unchanged(file);
+}
+
 /* An inode number is reused, and a file can be rewritten in place, so only stat tells identity. */
 static struct file *find_version(struct files *files, const struct file *wanted, u64 key,
 				 const struct file_view *view)
@@ -86,6 +94,10 @@ static struct file *find_version(struct files *files, const struct file *wanted,
 	struct file *file = table_get(&files->by_report, key);
 	struct stat status;
 	struct root *root;
+
+	if (file && is_surely_same(file))
+		return file;
+
 	int located = locate(files, wanted, view, &status, &root);
 
 	if (located < 0) {

@@ -32,11 +32,23 @@ struct mapping *space_below(const struct space *space, u64 address)
 	return space ? ranges_last_ending_by(&space->mappings, address) : NULL;
 }
 
-struct mapping *space_find(const struct space *space, u64 address)
+struct mapping *space_find(struct space *space, u64 address)
 {
+	if (!space)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(space->recent); i++) {
+		struct mapping *recent = space->recent[i];
+
+		if (recent && recent->start <= address && address < recent->end)
+			return recent;
+	}
+
 	struct mapping *mapping = space_at_or_above(space, address);
 
-	return mapping && mapping->start <= address ? mapping : NULL;
+	if (!mapping || mapping->start > address)
+		return NULL;
+	space->recent[mapping->executable] = mapping;
+	return mapping;
 }
 
 struct mapping mapping_slice(const struct mapping *whole, u64 start, u64 end)
@@ -69,12 +81,15 @@ static void add(struct space *space, struct mapping mapping)
 	space->code_bytes += code_bytes_of(&mapping);
 }
 
+/* Call it before any change. */
 static struct space *make_private(struct space **shared)
 {
 	struct space *old = *shared;
 
-	if (old && old->references == 1)
+	if (old && old->references == 1) {
+		memset(old->recent, 0, sizeof(old->recent));
 		return old;
+	}
 
 	struct space *copy = xcalloc(1, sizeof(*copy));
 

@@ -33,7 +33,8 @@ struct mapping {
 struct space {
 	u32 references;
 	struct ranges mappings;
-	u64 code_bytes; /* in executable mappings, as the kernel counts them */
+	struct mapping *recent[2]; /* the data and the code that were found last */
+	u64 code_bytes;		   /* in executable mappings, as the kernel counts them */
 };
 
 /* NULL is the empty space. */
@@ -45,7 +46,7 @@ void space_insert(struct space **space, const struct mapping *mapping);
 void space_remove(struct space **space, u64 start, u64 end);
 
 /* These return NULL if there is none. Any change makes pointers to mappings stale. */
-struct mapping *space_find(const struct space *space, u64 address);
+struct mapping *space_find(struct space *space, u64 address);
 struct mapping *space_at_or_above(const struct space *space, u64 address);
 struct mapping *space_below(const struct space *space, u64 address);
 

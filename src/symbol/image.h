@@ -27,6 +27,7 @@ struct image {
 	/* For symbol/images.h. */
 	u32 references;
 	size_t size;
+	off_t file_size;
 	struct image *next; /* with the same build id */
 };
 

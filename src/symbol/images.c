@@ -66,6 +66,10 @@ static struct image *find_same(const struct images *images, const struct image *
 	struct image *known = table_get(&images->by_build_id, key_of(opened));
 
 	for (int i = 0; known && i < MAX_CANDIDATES; i++, known = known->next) {
+		/* A copy that was cut short has the same headers, and no bytes to compare. */
+		if (known->file_size != opened->file_size ||
+		    known->debug.status.st_size != opened->debug.status.st_size)
+			continue;
 		if (has_same_bytes(known->elf, opened->elf, fd) &&
 		    has_same_bytes(known->debug.elf, opened->debug.elf, opened->debug.fd))
 			return known;
@@ -116,6 +120,9 @@ struct image *images_get(struct images *images, int fd, const struct debug_searc
 		fstat(fd, &status);
 
 	struct image *image = image_open(fd, search);
+
+	image->file_size = status.st_size;
+
 	struct image *known = image->build_id ? find_same(images, image, fd) : NULL;
 
 	if (known) {

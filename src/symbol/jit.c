@@ -175,6 +175,7 @@ static bool add_line(struct jit_map *map, const char *line, u64 written_by)
 	if (!entry.function)
 		return false;
 	memcpy(entry.function->name, name, length);
+	entry.function->name[length] = '\0';
 	charge(map, function_size(length) + MALLOC_OVERHEAD);
 	if (make_room(map, &entry, written_by) && insert(map, &entry))
 		return true;

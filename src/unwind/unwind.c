@@ -24,7 +24,7 @@ struct walk {
 	bool is_signal_frame; /* set by the step */
 };
 
-static enum step step_by_rule(struct walk *walk)
+static inline enum step step_by_rule(struct walk *walk)
 {
 	const struct rule *rule = rule_for(walk->site);
 

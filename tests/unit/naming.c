@@ -1,5 +1,6 @@
 /* Where names come from: shared images, debug files, perf maps and the kernel. */
-#include <stdio.h>
+#include <elf.h>
+#include <fcntl.h>
 
 #include "replay.h"
 
@@ -52,6 +53,40 @@ TEST(a_faked_build_id_gives_no_other_file_its_names)
 	replay_shell("sed s/aaa/bad/g genuine > fake && test $(wc -c < fake) = $(wc -c < genuine)");
 	assert_string_equal(name_in(*state, 1, 1, "fake"), "bad");
 	assert_string_equal(name_in(*state, 2, 2, "genuine"), "aaa");
+}
+
+/* Moves the section headers to before the symbols, as some linkers have them. */
+static off_t put_section_headers_first(const char *file)
+{
+	AUTO_FREE char *path = replay_path(file);
+	AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+	Elf64_Shdr sections[64];
+	Elf64_Ehdr header;
+	off_t end = lseek(fd, 0, SEEK_END);
+	u8 symbols[16 * KIB];
+
+	assert_int_equal(pread(fd, &header, sizeof(header), 0), sizeof(header));
+
+	ssize_t size = pread(fd, sections, sizeof(sections), (off_t)header.e_shoff);
+
+	for (size_t i = 0; i < header.e_shnum; i++) {
+		if (sections[i].sh_type != SHT_SYMTAB)
+			continue;
+		assert_true(pread(fd, symbols, sizeof(symbols), (off_t)sections[i].sh_offset) > 0);
+		assert_true(pwrite(fd, symbols, sections[i].sh_size, end) > 0);
+		sections[i].sh_offset = end;
+	}
+	assert_int_equal(pwrite(fd, sections, size, (off_t)header.e_shoff), size);
+	return end;
+}
+
+TEST(a_copy_that_is_cut_short_takes_no_names_from_a_whole_one)
+{
+	genuine();
+	replay_shell("cp genuine whole");
+	replay_shell("head -c %ld whole > cut", put_section_headers_first("whole"));
+	assert_string_equal(name_in(*state, 1, 1, "cut"), "?");
+	assert_string_equal(name_in(*state, 2, 2, "whole"), "aaa");
 }
 
 TEST(stripped_copies_have_the_names_of_their_own_debug_files)
@@ -180,6 +215,7 @@ int naming_tests(void)
 	const struct CMUnitTest tests[] = {
 		REPLAY_TEST(a_hundred_copies_share_one_image_and_keep_their_paths),
 		REPLAY_TEST(a_faked_build_id_gives_no_other_file_its_names),
+		REPLAY_TEST(a_copy_that_is_cut_short_takes_no_names_from_a_whole_one),
 		REPLAY_TEST(stripped_copies_have_the_names_of_their_own_debug_files),
 		REPLAY_TEST(over_the_budget_idle_files_are_dropped_and_read_again),
 		REPLAY_TEST(a_data_address_is_named_by_its_global_or_else_its_mapping),

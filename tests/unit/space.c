@@ -4,7 +4,7 @@
 #define UNITS 1000
 
 /* For each address, the file offset that is mapped there, or 0. */
-static void assert_same(const struct space *space, const u64 model[UNITS])
+static void assert_same(struct space *space, const u64 model[UNITS])
 {
 	for (u64 address = 0; address < UNITS; address++) {
 		const struct mapping *found = space_find(space, address);

@@ -183,7 +183,7 @@ TEST(a_mapping_costs_the_same_beside_many_others)
 {
 	u64 few = cost_of_mappings(*state, 5000), many = cost_of_mappings(*state, 100000);
 
-	assert_in_range(many, 0, 4 * 20 * few);
+	assert_in_range(many, 0, few * 20 * 4);
 }
 
 TEST(wall_time_follows_a_step_of_the_clock_but_not_noise)
