@@ -49,7 +49,6 @@ static __always_inline struct task_counts *credited_to(struct task_struct *task)
 
 static __always_inline void read_own_counts(struct task_counts *own, struct task_struct *task)
 {
-	*own = (struct task_counts){ .pid = task_pid(task), .tid = task_tid(task) };
 	own->slots[SLOT_TIME] = task->se.sum_exec_runtime;
 	/* Like getrusage, leave out the switch that ends a task. */
 	own->slots[SLOT_SWITCHES] = task->exit_state ? 0 : task->nvcsw + task->nivcsw;
@@ -62,7 +61,7 @@ static __always_inline void read_own_counts(struct task_counts *own, struct task
 /* Whatever the task does from here on will be credited. */
 static __always_inline void begin_crediting(struct task_struct *task)
 {
-	struct task_counts own;
+	struct task_counts own = { .pid = task_pid(task), .tid = task_tid(task) };
 
 	read_own_counts(&own, task);
 	bpf_map_update_elem(&credited, &(__u64){ task_key(task) }, &own, BPF_NOEXIST);
@@ -124,6 +123,7 @@ static __always_inline __u64 read_counter(__u32 index, __u64 last)
 static __always_inline void advance_cpu_counters(struct cpu_counts *counts, __u64 mask,
 						 __u64 *differences)
 {
+#pragma nounroll
 	for (__u32 i = 0; i < settings.counter_count && i < MAX_COUNTERS; i++) {
 		__u64 value = read_counter(i, counts->last[i]);
 		__s64 change = (__s64)(value - counts->last[i]), fell = change >> 63;
@@ -140,17 +140,18 @@ static __always_inline void advance_cpu_counters(struct cpu_counts *counts, __u6
 	}
 }
 
-/* With `is_current`, this also advances the CPU's counters. A credit without a pid is nobody's. */
+/* With `is_current`, this also advances the CPU's counters. Only that is done unless `is_due`. */
 static __always_inline void add_credit(struct cpu_counts *counts, struct task_struct *task,
-				       const struct task_counts *credit, bool is_current, __u64 now)
+				       const struct task_counts *credit, bool is_due,
+				       bool is_current, __u64 now)
 {
 	struct draft draft = {
 		.task = task, .time = now, .kind = RECORD_COUNTS, .without_stack = true
 	};
-	__u64 mask = credit->pid && credit->slots[SLOT_SEEN_TIME] ? ~0ULL : 0;
+	__u64 mask = is_due && credit->slots[SLOT_SEEN_TIME] ? ~0ULL : 0;
 	struct record *record = NULL;
 
-	if (credit->pid) {
+	if (is_due) {
 #pragma unroll
 		for (int slot = 0; slot < FIRST_EVENT_SLOT; slot++) {
 			/* Only away from a switch can another program come in between. */
@@ -160,7 +161,7 @@ static __always_inline void add_credit(struct cpu_counts *counts, struct task_st
 				__sync_fetch_and_add(&counts->total[slot], credit->slots[slot]);
 		}
 	}
-	if (settings.count_by_thread && credit->pid)
+	if (settings.count_by_thread && is_due)
 		record = record_begin(&draft,
 				      (FIRST_EVENT_SLOT + settings.counter_count) * sizeof(__u64));
 	if (!record) {
@@ -171,8 +172,10 @@ static __always_inline void add_credit(struct cpu_counts *counts, struct task_st
 
 	__u64 *slots = (void *)(record + 1);
 
-	record->pid = credit->pid;
-	record->tid = credit->tid;
+	if (credit->tid) {
+		record->pid = credit->pid;
+		record->tid = credit->tid;
+	}
 	__builtin_memcpy(slots, credit->slots, sizeof(credit->slots));
 	if (is_current)
 		advance_cpu_counters(counts, mask, slots + FIRST_EVENT_SLOT);
@@ -185,7 +188,7 @@ static __always_inline void add_credit(struct cpu_counts *counts, struct task_st
 static __always_inline void settle_other(struct cpu_counts *counts, struct task_struct *task,
 					 bool is_member, bool is_running, __u64 now)
 {
-	struct task_counts *last = credited_to(task), credit;
+	struct task_counts *last = credited_to(task), credit = {};
 
 	if (!last) {
 		if (is_member)
@@ -195,8 +198,7 @@ static __always_inline void settle_other(struct cpu_counts *counts, struct task_
 	if (is_running ? !is_member : task->se.sum_exec_runtime != last->slots[SLOT_TIME]) {
 		/* The time of a running task is for its own CPU to credit. */
 		take_own_counts(&credit, last, task, is_running);
-		if (counts->phase != COUNTING_NOT_BEGUN)
-			add_credit(counts, task, &credit, false, now);
+		add_credit(counts, task, &credit, counts->phase != COUNTING_NOT_BEGUN, false, now);
 	}
 	if (!is_member)
 		end_crediting(task);
@@ -210,26 +212,34 @@ static __always_inline void end_slice(struct cpu_counts *counts, struct task_str
 	struct task_counts *last = was_seen || is_member ? credited_to(task) : NULL, credit = {};
 
 	counts->missed_ends += counts->running && !was_seen;
-	if (last) {
+	if (last)
 		take_own_counts(&credit, last, task, false);
-	} else if (is_member) {
-		/* Nothing is known of this slice but its length. */
-		credit = (struct task_counts){ .pid = task_pid(task), .tid = task_tid(task) };
+	else /* Nothing is known of this slice but its length. */
 		credit.slots[SLOT_TIME] =
 			task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
-		begin_crediting(task);
-	}
 	if (was_seen) {
-		credit.pid = counts->pid;
-		credit.tid = counts->tid;
 		/* The scheduler's own figure for a running task is up to a tick behind. */
-		credit.slots[SLOT_TIME] = credit.slots[SLOT_SEEN_TIME] = now - counts->since;
+		credit.slots[SLOT_SEEN_TIME] = now - counts->since;
+		credit.slots[SLOT_TIME] = credit.slots[SLOT_SEEN_TIME] + counts->unseen_time;
 		/* A task that has left the cgroup had its counters credited then. */
 		credit.slots[SLOT_OWN_TIME] = last || !is_member ? credit.slots[SLOT_TIME] : 0;
 	}
-	if (counts->phase != COUNTING)
-		credit.pid = 0;
-	add_credit(counts, task, &credit, true, now);
+	add_credit(counts, task, &credit, counts->phase == COUNTING && (was_seen || is_member),
+		   true, now);
+}
+
+static __always_inline void begin_slice(struct cpu_counts *counts, struct task_struct *task,
+					bool is_switch, __u64 now)
+{
+	const struct task_counts *last = credited_to(task);
+
+	counts->running = task_key(task);
+	counts->since = now;
+	/* It is more than 0 only if the end of the task's previous slice was missed. */
+	counts->unseen_time =
+		last && is_switch ? task->se.sum_exec_runtime - last->slots[SLOT_TIME] : 0;
+	if (!last)
+		begin_crediting(task);
 }
 
 static __always_inline bool is_over(__u64 now)
@@ -240,10 +250,8 @@ static __always_inline bool is_over(__u64 now)
 /* Ends `prev`'s slice and begins `next`'s. They are the same task for a flush. */
 static __always_inline void credit_counts(struct cpu_counts *counts, struct task_struct *prev,
 					  bool prev_is_member, struct task_struct *next,
-					  bool is_switch)
+					  bool next_is_member, bool is_switch)
 {
-	bool next_is_member = is_target(next);
-
 	/* A switch between two other processes reads no counter. */
 	if (!counts->running && !prev_is_member && !next_is_member)
 		return;
@@ -255,12 +263,9 @@ static __always_inline void credit_counts(struct cpu_counts *counts, struct task
 		counts->phase = COUNTING_ENDED;
 	if (!prev_is_member ? counts->running : is_over(now) || prev->__state & TASK_DEAD)
 		end_crediting(prev);
-	if (is_switch && next_is_member)
-		settle_other(counts, next, !is_over(now), false, now);
-	counts->running = next_is_member && !is_over(now) ? task_key(next) : 0;
-	counts->since = now;
-	counts->pid = task_pid(next);
-	counts->tid = task_tid(next);
+	counts->running = 0;
+	if (next_is_member && !is_over(now))
+		begin_slice(counts, next, is_switch, now);
 }
 
 /* For a task that may just have become a target, or ceased to be one. */
@@ -279,9 +284,8 @@ static __always_inline void recount_task(struct task_struct *task)
 			     bpf_ktime_get_ns());
 		return;
 	}
-	credit_counts(counts, current, is_member && credited_to(current), current, false);
-	if (is_member)
-		begin_crediting(current);
+	credit_counts(counts, current, is_member && credited_to(current), current, is_member,
+		      false);
 }
 
 SEC("tp_btf/sched_switch")
@@ -291,7 +295,7 @@ int on_switch_count(__u64 *args)
 
 	if (counts)
 		credit_counts(counts, (void *)args[1], is_target((void *)args[1]), (void *)args[2],
-			      true);
+			      is_target((void *)args[2]), true);
 	return 0;
 }
 
@@ -302,7 +306,10 @@ static __always_inline int flush_this_cpu(void)
 
 	if (!counts)
 		return 0;
-	credit_counts(counts, task, is_target(task), task, false);
+
+	bool is_member = is_target(task);
+
+	credit_counts(counts, task, is_member, task, is_member, false);
 	if (is_over(bpf_ktime_get_ns()))
 		counts->phase = COUNTING_ENDED;
 	else if (control.until)

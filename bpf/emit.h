@@ -53,7 +53,7 @@ static __always_inline bool draft_take_time(struct draft *draft)
 
 /*
  * Applies -c, which counts only the target's occurrences, and then --where. Returns false to skip
- * this one. `input` lacks only the period.
+ * this one. `input` lacks only the period, or is NULL in a program that has no tests.
  */
 static __always_inline bool draft_for_event(struct draft *draft, __u32 event,
 					    struct where_input *input)
@@ -66,8 +66,9 @@ static __always_inline bool draft_for_event(struct draft *draft, __u32 event,
 		if ((__sync_fetch_and_add(&state->seen, 1) + 1) % state->keep_every)
 			return false;
 	}
-	input->period = draft->period;
-	return passes_where(event, input) && draft_take_time(draft);
+	if (input)
+		input->period = draft->period;
+	return (!input || passes_where(event, input)) && draft_take_time(draft);
 }
 
 static __always_inline void count_loss(__u32 event, __u64 time)
@@ -158,6 +159,21 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	struct task_struct *task = draft->task;
 	/* The compiler may load it on any path, and older kernels refuse to read unset stack. */
 	struct stack_plan plan = {};
+	/* Made first, as the verifier follows what comes after a reservation once for each size. */
+	struct record header = {
+		.time = draft->time,
+		.ip = draft->ip,
+		.period = draft->period,
+		.cgroup_id = settings.record_cgroup ? task->cgroups->dfl_cgrp->kn->id : 0,
+		.pid = task_pid(task),
+		.tid = task_tid(task),
+		.event = draft->event,
+		.kind = draft->kind,
+		.payload_size = payload_size,
+		.code_pages = has_user_context(task) ? task->mm->exec_vm : 0,
+		.cpu = bpf_get_smp_processor_id(),
+		.has_stack = has_stack,
+	};
 
 	if (has_stack)
 		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);
@@ -169,19 +185,8 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	barrier_var(draft->is_reserved);
 	if (!draft->is_reserved)
 		return NULL;
-	record->time = draft->time;
-	record->ip = draft->ip;
-	record->period = draft->period;
-	record->cgroup_id = settings.record_cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
-	record->pid = task_pid(task);
-	record->tid = task_tid(task);
+	*record = header;
 	copy_comm(record->comm, task);
-	record->event = draft->event;
-	record->payload_size = payload_size;
-	record->code_pages = has_user_context(task) ? task->mm->exec_vm : 0;
-	record->cpu = bpf_get_smp_processor_id();
-	record->kind = draft->kind;
-	record->has_stack = has_stack;
 	if (has_stack)
 		capture_context((void *)(record + 1) + payload_size, draft->context, task,
 				draft->kernel_stack, &plan);

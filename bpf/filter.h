@@ -19,6 +19,13 @@ static __always_inline __u64 *member_word(__u32 id)
 	return bpf_map_lookup_elem(&members, &(__u32){ id / 64 });
 }
 
+static __always_inline bool has_member_bit(__u32 id)
+{
+	__u64 *word = member_word(id);
+
+	return word && *word >> id % 64 & 1;
+}
+
 static __always_inline struct upid pid_at_level(struct pid *pid, __u32 level)
 {
 	struct upid upid;
@@ -44,28 +51,39 @@ static __always_inline __u32 id_in_our_namespace(struct pid *pid)
 	return (__u64)upid.ns == control.pid_namespace ? upid.nr : 0;
 }
 
+static __always_inline __u32 task_id(struct task_struct *task, bool of_thread)
+{
+	if (!settings.in_pid_namespace)
+		return of_thread ? task->pid : task->tgid;
+	return id_in_our_namespace((of_thread ? task : task->group_leader)->thread_pid);
+}
+
 static __always_inline __u32 task_pid(struct task_struct *task)
 {
-	return control.pid_level ? id_in_our_namespace(task->group_leader->thread_pid) : task->tgid;
+	return task_id(task, false);
 }
 
 static __always_inline __u32 task_tid(struct task_struct *task)
 {
-	return control.pid_level ? id_in_our_namespace(task->thread_pid) : task->pid;
+	return task_id(task, true);
 }
 
 /* The helper for this serves only the current task, and context switches ask about the next. */
 static __always_inline bool in_target_cgroup(struct task_struct *task)
 {
-	struct cgroup_subsys_state *level = &task->cgroups->dfl_cgrp->self;
+	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
 
-	for (int depth = 0; depth < MAX_CGROUP_DEPTH && level; depth++, level = level->parent) {
-		__u64 id = level->cgroup->kn->id;
+#pragma nounroll
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
+		__u64 id = cgroup->kn->id;
 
+#pragma nounroll
 		for (__u32 i = 0; i < settings.cgroup_count && i < MAX_CGROUPS; i++) {
 			if (id == settings.cgroup_ids[i])
 				return true;
 		}
+		/* A state starts with its cgroup. Naming the member would cost a relocated type. */
+		cgroup = *(struct cgroup **)cgroup->self.parent;
 	}
 	return false;
 }
@@ -74,15 +92,14 @@ static __always_inline bool is_target(struct task_struct *task)
 {
 	if (task->tgid == control.own_tgid)
 		return false;
-	if (settings.filter_mode == FILTER_CGROUPS)
-		return in_target_cgroup(task) && task_pid(task);
-	if (settings.filter_mode == FILTER_ALL)
-		return task_pid(task);
+	if (settings.filter_mode == FILTER_CGROUPS && !in_target_cgroup(task))
+		return false;
 
-	__u32 id = settings.filter_mode == FILTER_THREADS ? task_tid(task) : task_pid(task);
-	__u64 *word = member_word(id);
+	__u32 id = task_id(task, settings.filter_mode == FILTER_THREADS);
 
-	return word && *word >> id % 64 & 1;
+	if (settings.filter_mode == FILTER_CGROUPS || settings.filter_mode == FILTER_ALL)
+		return id;
+	return has_member_bit(id);
 }
 
 /* For tables of threads. An id will not do: a thread that execs takes over its leader's. */

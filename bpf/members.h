@@ -23,14 +23,27 @@ static __always_inline void set_member(__u32 id, bool is_member)
 }
 
 /* Every new task overwrites its id's bit, so a reused id is never taken for a target. */
+static __always_inline void mark_child(struct task_struct *parent, struct task_struct *child)
+{
+	set_member(task_tid(child), settings.follow_children && child->pid == child->tgid &&
+					    has_member_bit(task_pid(parent)));
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *args)
 {
-	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
+	mark_child((void *)args[0], (void *)args[1]);
+	return 0;
+}
+
+/* In its place for a run with a table of threads. Start-up pays even for code that never runs. */
+SEC("tp_btf/sched_process_fork")
+int on_fork_with_table(__u64 *args)
+{
+	struct task_struct *child = (void *)args[1];
 
 	if (settings.filter_mode == FILTER_PROCESSES || settings.filter_mode == FILTER_THREADS)
-		set_member(task_tid(child), settings.follow_children && child->pid == child->tgid &&
-						    is_target(parent));
+		mark_child((void *)args[0], child);
 	/* A task whose last switch was missed has left its key behind, which this one may have. */
 	if (settings.has_off_cpu)
 		forget_state(child);
@@ -43,17 +56,27 @@ int on_fork(__u64 *args)
 }
 
 /* A launched command becomes a target once it is no longer a copy of tgprof. */
+static __always_inline bool mark_launched(struct task_struct *task)
+{
+	if (!control.launched_pid || task_pid(task) != control.launched_pid)
+		return false;
+	set_member(control.launched_pid, true);
+	control.launched_pid = 0;
+	return true;
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *args)
 {
-	struct task_struct *task = (void *)args[0];
+	mark_launched((void *)args[0]);
+	return 0;
+}
 
-	if (!control.launched_pid || task_pid(task) != control.launched_pid)
-		return 0;
-	set_member(control.launched_pid, true);
-	control.launched_pid = 0;
-	if (settings.counting)
-		recount_task(task);
+SEC("tp_btf/sched_process_exec")
+int on_exec_count(__u64 *args)
+{
+	if (mark_launched((void *)args[0]))
+		recount_task((void *)args[0]);
 	return 0;
 }
 

@@ -186,38 +186,26 @@ static __always_inline void leave(__u64 *args, struct task_struct *task, __u64 n
 }
 
 SEC("tp_btf/sched_switch")
-int on_switch_leave(__u64 *args)
+int on_switch_off_cpu(__u64 *args)
 {
-	struct task_struct *prev = bpf_get_current_task_btf();
+	struct task_struct *prev = bpf_get_current_task_btf(), *next = (void *)args[2];
+	struct thread_state *arriving = next->pid ? state_of(next) : NULL;
+	bool is_leaving = is_target(prev);
 
-	if (!is_target(prev)) {
-		/* In a PID namespace, a thread that has exited no longer passes for a target. */
-		if (prev->__state & TASK_DEAD)
-			forget_state(prev);
+	/* In a PID namespace, a thread that has exited no longer passes for a target. */
+	if (!is_leaving && prev->__state & TASK_DEAD)
+		forget_state(prev);
+	if (!arriving && !is_leaving)
 		return 0;
-	}
 
 	__u64 now = bpf_ktime_get_ns();
 
-	if (now < control.until)
+	if (now >= control.until)
+		return 0;
+	if (arriving)
+		arrive(next, arriving, now);
+	if (is_leaving)
 		leave(args, prev, now);
-	return 0;
-}
-
-/* A program of its own, as the verifier would multiply its branches by those above. */
-SEC("tp_btf/sched_switch")
-int on_switch_arrive(__u64 *args)
-{
-	struct task_struct *next = (void *)args[2];
-	struct thread_state *state = next->pid ? state_of(next) : NULL;
-
-	if (!state)
-		return 0;
-
-	__u64 now = bpf_ktime_get_ns();
-
-	if (now < control.until)
-		arrive(next, state, now);
 	return 0;
 }
 

@@ -63,6 +63,7 @@ enum stack_mode {
 /* Fixed before loading, so that the verifier removes whatever is off. */
 struct settings {
 	__u32 filter_mode;
+	__u32 in_pid_namespace;
 	__u32 follow_children;
 	__u32 cgroup_count;
 	__u32 record_cgroup;
@@ -268,7 +269,7 @@ enum counting_phase {
 
 struct cpu_counts {
 	__u64 running, since; /* the key of the target that was seen to start running, or 0 */
-	__u32 pid, tid;
+	__u64 unseen_time;    /* that it had run before, and has not been credited */
 	__u32 phase;
 	__u32 missed_ends; /* slices whose last switch was not seen */
 	__u64 last[MAX_COUNTERS];

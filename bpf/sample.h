@@ -95,9 +95,20 @@ static __always_inline __u32 ibs_store_event(__u64 cookie, const struct memory_s
 	return memory->data_source & PERF_MEM_OP_LOAD && updates_memory(ip) ? event : NO_EVENT;
 }
 
+/*
+ * Recent verifiers take their time over every instruction, even one that the settings turn off. So
+ * the commonest runs have programs of their own, which leave out what they do not need.
+ */
+enum sample_variant {
+	PLAIN_SAMPLE, /* clocks and software events */
+	STACK_SAMPLE, /* the same, with stacks */
+	ANY_SAMPLE
+};
+
 static __always_inline void fill_sample_payload(struct sample_payload *payload,
 						const struct draft *draft,
-						const struct memory_sample *memory)
+						const struct memory_sample *memory,
+						enum sample_variant variant)
 {
 	__u32 size = settings.sample_payload_size;
 
@@ -106,6 +117,8 @@ static __always_inline void fill_sample_payload(struct sample_payload *payload,
 		payload->thread_pointer = thread_pointer(draft->task);
 		payload->heap_start = draft->task->mm->start_brk;
 	}
+	if (variant != ANY_SAMPLE)
+		return;
 	if (size >= offsetof(struct sample_payload, registers)) {
 		payload->data_source = memory->data_source;
 		payload->latency = memory->latency;
@@ -154,33 +167,35 @@ static __always_inline bool interrupted_entry(struct sample_context *context,
 }
 
 static __always_inline void emit_sample(struct draft *draft, __u32 event,
-					const struct memory_sample *memory)
+					const struct memory_sample *memory,
+					enum sample_variant variant)
 {
 	struct where_input input = {};
 
 	/* A watchpoint's fields are registers. */
-	if (settings.has_where &&
+	if (variant == ANY_SAMPLE && settings.has_where &&
 	    settings.sample_payload_size >= offsetof(struct sample_payload, peeks))
 		input.address = pointer_as_number(user_registers(draft->task)) -
 				offsetof(struct sample_payload, registers);
-	if (!draft_for_event(draft, event, &input))
+	if (!draft_for_event(draft, event, variant == ANY_SAMPLE ? &input : NULL))
 		return;
+	draft->without_stack = variant == PLAIN_SAMPLE;
 
 	struct record *record = record_begin(draft, settings.sample_payload_size);
 
 	if (!record)
 		return;
-	fill_sample_payload((void *)(record + 1), draft, memory);
-	if (settings.stack_mode != STACKS_OFF && settings.has_hardware &&
+	fill_sample_payload((void *)(record + 1), draft, memory, variant);
+	if (variant == ANY_SAMPLE && settings.stack_mode != STACKS_OFF && settings.has_hardware &&
 	    event_state(event)->flags & FROM_NMI && interrupted_entry(draft->context, draft->task))
 		disown_user_stack(record);
 	record_submit(draft, record);
 }
 
 /* Returns 0, which keeps the sample out of the perf buffer. */
-SEC("perf_event")
-int on_sample(struct sample_context *context)
+static __always_inline int take_sample(struct sample_context *context, enum sample_variant variant)
 {
+	bool has_hardware_memory = variant == ANY_SAMPLE && settings.hardware_memory;
 	struct memory_sample memory = {};
 	struct draft draft;
 
@@ -198,7 +213,7 @@ int on_sample(struct sample_context *context)
 	__u32 event = cookie,
 	      flags = is_split ? IS_IBS | WANTS_DATA_SOURCE : event_state(event)->flags;
 
-	if (settings.hardware_memory && flags & WANTS_DATA_SOURCE)
+	if (has_hardware_memory && flags & WANTS_DATA_SOURCE)
 		read_memory_sample(&memory, context, flags);
 	else if (flags & WANTS_ADDRESS)
 		memory.address = context->address;
@@ -212,19 +227,37 @@ int on_sample(struct sample_context *context)
 
 	__u32 store_event = NO_EVENT;
 
-	if (settings.hardware_memory && is_split) {
+	if (has_hardware_memory && is_split) {
 		event = ibs_load_event(cookie, &memory);
 		store_event = ibs_store_event(cookie, &memory, draft.ip);
 	}
 	/* An op that loads and stores is a sample of each event. A loop keeps the program small. */
 #pragma nounroll
-	for (int round = 0; round <= settings.hardware_memory; round++) {
+	for (int round = 0; round <= has_hardware_memory; round++) {
 		if (event != NO_EVENT)
-			emit_sample(&draft, event, &memory);
+			emit_sample(&draft, event, &memory, variant);
 		event = store_event;
 		memory.data_source = (memory.data_source & ~PERF_MEM_OP_LOAD) | PERF_MEM_OP_STORE;
 	}
 	return 0;
+}
+
+SEC("perf_event")
+int on_plain_sample(struct sample_context *context)
+{
+	return take_sample(context, PLAIN_SAMPLE);
+}
+
+SEC("perf_event")
+int on_stack_sample(struct sample_context *context)
+{
+	return take_sample(context, STACK_SAMPLE);
+}
+
+SEC("perf_event")
+int on_sample(struct sample_context *context)
+{
+	return take_sample(context, ANY_SAMPLE);
 }
 
 /* The loader runs this once, before it opens any memory event. */

@@ -25,7 +25,6 @@ struct kernfs_node {
 };
 
 struct cgroup_subsys_state {
-	struct cgroup *cgroup;
 	struct cgroup_subsys_state *parent;
 };
 
@@ -110,6 +109,9 @@ struct bpf_perf_event_data_kern {
 	struct perf_sample_data *data;
 };
 
+#pragma clang attribute pop
+
+/* An iterator's arguments, whose order cannot change. */
 struct bpf_iter_meta {
 	struct seq_file *seq;
 };
@@ -118,8 +120,6 @@ struct bpf_iter__task {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
 };
-
-#pragma clang attribute pop
 
 #define PF_KTHREAD 0x00200000
 #define PF_IO_WORKER 0x00000010

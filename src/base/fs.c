@@ -5,9 +5,13 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
+
+/* The kernel gives its first PID namespace this inode number. */
+#define HOST_PID_NAMESPACE 0xeffffffc
 
 #define FORMAT_PATH(path, format)                            \
 	do {                                                 \
@@ -98,4 +102,11 @@ glob_t fs_glob(const char *pattern_format, ...)
 	if (glob(pattern, 0, check_directory_error, &found) == GLOB_NOSPACE)
 		fs_exit_if_exhausted(ENOMEM);
 	return found;
+}
+
+bool fs_in_pid_namespace(void)
+{
+	struct stat namespace;
+
+	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != HOST_PID_NAMESPACE;
 }

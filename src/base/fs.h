@@ -26,3 +26,6 @@ PRINTF_LIKE(1) bool fs_exists(const char *path_format, ...);
 PRINTF_LIKE(1) glob_t fs_glob(const char *pattern_format, ...);
 
 #define AUTO_GLOB __attribute__((cleanup(globfree)))
+
+/* Whether our task ids differ from the host's. */
+bool fs_in_pid_namespace(void);

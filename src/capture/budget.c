@@ -3,7 +3,7 @@
 #include "event/plan.h"
 
 #define MIN_RING (256 * KIB)
-#define MAX_TIMED_RING (16 * MIB)
+#define MAX_TIMED_RING (8 * MIB)
 #define MAX_RING (32 * MIB)
 #define ALL_RINGS (256 * MIB)
 #define MIN_SIDEBAND (64 * KIB)

@@ -31,6 +31,19 @@ static bool is_chosen_elsewhere(const struct tgprof_bpf *skeleton, const struct 
 	       prog == skeleton->progs.on_mremap;
 }
 
+struct bpf_program *configure_find_program(const struct tgprof_bpf *skeleton, const char *name)
+{
+	const struct settings *settings = &skeleton->rodata->settings;
+	struct bpf_program *prog = bpf_object__find_program_by_name(skeleton->obj, name);
+
+	if (prog != skeleton->progs.on_sample || settings->has_hardware || settings->has_where ||
+	    settings->sample_payload_size > offsetof(struct sample_payload, data_source))
+		return prog;
+	if (settings->stack_mode == STACKS_OFF)
+		return skeleton->progs.on_plain_sample;
+	return skeleton->progs.on_stack_sample;
+}
+
 static void choose_event_programs(struct tgprof_bpf *skeleton, const struct event_list *list)
 {
 	struct bpf_program *prog;
@@ -41,8 +54,7 @@ static void choose_event_programs(struct tgprof_bpf *skeleton, const struct even
 		if (list->options.counting || !event_list_has_kind(list, *kind))
 			continue;
 		for (size_t i = 0; i < MAX_KIND_PROGRAMS && (*kind)->programs[i]; i++) {
-			prog = bpf_object__find_program_by_name(skeleton->obj,
-								(*kind)->programs[i]);
+			prog = configure_find_program(skeleton, (*kind)->programs[i]);
 			bpf_program__set_autoload(prog, true);
 		}
 	}
@@ -60,8 +72,10 @@ static void choose_other_programs(struct tgprof_bpf *skeleton,
 
 	bpf_program__set_autoload(all->describe_sample_data, settings->hardware_memory);
 	bpf_program__set_autoload(all->name_address, !counting);
-	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) || keeps_threads);
-	bpf_program__set_autoload(all->on_exec, options->launched_pid);
+	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) && !keeps_threads);
+	bpf_program__set_autoload(all->on_fork_with_table, keeps_threads);
+	bpf_program__set_autoload(all->on_exec, options->launched_pid && !counting);
+	bpf_program__set_autoload(all->on_exec_count, options->launched_pid && counting);
 	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
 	bpf_map__set_autocreate(skeleton->maps.doorbell, follows_moves);
 	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
@@ -112,6 +126,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 
 	*settings = (struct settings){
 		.filter_mode = options->filter_mode,
+		.in_pid_namespace = fs_in_pid_namespace(),
 		.follow_children = options->follows_children,
 		.cgroup_count = options->cgroup_count,
 		.record_cgroup = options->record_cgroup,

@@ -8,3 +8,6 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 
 /* This may read the kernel's BTF, which libbpf keeps for the load. */
 void configure_fexit(const struct tgprof_bpf *skeleton, const struct event_list *list);
+
+/* Returns the program of that name, or a smaller one that does the same with these settings. */
+struct bpf_program *configure_find_program(const struct tgprof_bpf *skeleton, const char *name);

@@ -5,13 +5,14 @@
 #include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <tgprof.skel.h>
 
 #include "base/fs.h"
 #include "base/log.h"
 #include "capture/configure.h"
 
-#define BTF_ROOM (7 * MIB)
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
 {
@@ -22,7 +23,7 @@ static int explain_load_failure(int error)
 {
 	AUTO_FREE char *lockdown = fs_read("/sys/kernel/security/lockdown");
 
-	if (access("/sys/kernel/btf/vmlinux", R_OK))
+	if (access(KERNEL_BTF, R_OK))
 		return log_error(
 			"this kernel has no BTF in /sys/kernel/btf/vmlinux: use one built with CONFIG_DEBUG_INFO_BTF, as distributions' are");
 	if (lockdown && strstr(lockdown, "[confidentiality]"))
@@ -110,17 +111,23 @@ static int attach_hooks(struct program *program)
 }
 
 /*
- * libbpf reads the kernel's 6 MB of BTF into fresh memory, and faulting that in page by page is a
- * fifth of our start-up. So have it come from the heap, faulted in at one go.
+ * libbpf reads the kernel's 6 MB of BTF into fresh memory and then copies it, and faulting that in
+ * page by page is a tenth of our start-up. So have it come from the heap, faulted in at one go.
  */
 static int load_object(struct tgprof_bpf *skeleton, const struct event_list *list)
 {
-	mallopt(M_MMAP_THRESHOLD, 2 * BTF_ROOM);
-	mallopt(M_TRIM_THRESHOLD, 2 * BTF_ROOM);
+	struct stat btf = {};
 
-	void *room = aligned_alloc(getpagesize(), BTF_ROOM);
+	stat(KERNEL_BTF, &btf);
 
-	madvise(room, BTF_ROOM, MADV_POPULATE_WRITE);
+	size_t size = roundup(2 * (size_t)btf.st_size + MIB, MIB);
+
+	mallopt(M_MMAP_THRESHOLD, (int)(size + MIB));
+	mallopt(M_TRIM_THRESHOLD, (int)(2 * size));
+
+	void *room = aligned_alloc(getpagesize(), size);
+
+	madvise(room, size, MADV_POPULATE_WRITE);
 	free(room);
 	configure_fexit(skeleton, list);
 
@@ -189,7 +196,7 @@ int program_attach(const struct program *program, const struct event_kind *kind,
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
 	const struct bpf_program *prog =
-		bpf_object__find_program_by_name(program->skeleton->obj, kind->programs[0]);
+		configure_find_program(program->skeleton, kind->programs[0]);
 
 	return bpf_link_create(bpf_program__fd(prog), perf_fd, BPF_PERF_EVENT, &options);
 }

@@ -1,7 +1,6 @@
 /* SYSTEM:NAME, with wildcards, from tracefs. */
 #include <ctype.h>
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -10,8 +9,6 @@
 
 /* ftrace's own entries are listed beside the tracepoints, but take no BPF program. */
 #define NOT_TRACEPOINTS "ftrace:"
-/* The kernel gives its first PID namespace this inode number. */
-#define HOST_PID_NAMESPACE 0xeffffffc
 
 /* Turns ".../events/SYSTEM/NAME/" into "SYSTEM:NAME", in place. */
 static char *name_from_path(char *path, const char *root)
@@ -33,13 +30,6 @@ static bool is_listed(const struct event_list *list, u64 id)
 			return true;
 	}
 	return false;
-}
-
-static bool is_in_pid_namespace(void)
-{
-	struct stat namespace;
-
-	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != HOST_PID_NAMESPACE;
 }
 
 static void offer_to_other_kinds(struct event *event, const char *tracepoint)
@@ -73,7 +63,7 @@ static int add_tracepoint(struct event_list *list, const char *label, const char
 	if (!list->options.counting)
 		offer_to_other_kinds(event, name);
 	/* A system call's ids are as its caller wrote them. */
-	if (!after_prefix(name, "syscalls:") && is_in_pid_namespace())
+	if (!after_prefix(name, "syscalls:") && fs_in_pid_namespace())
 		layout_mark_host_ids(event);
 	return 0;
 }
