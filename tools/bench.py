@@ -213,6 +213,27 @@ def with_bpftrace(tools: dict[str, Tool], *script: str) -> dict[str, Tool]:
 
 
 @row
+def where() -> None:
+    lines = []
+    for name, event, expression in (
+        ("calls", "syscalls:sys_exit_getppid", "ret<0"),
+        ("calls", "raw_syscalls:sys_enter", "id<0 || id>1000"),
+        ("faults", "page-faults", "period>1"),
+    ):
+        tool = tgprof("-e", event, "-g", "--where", expression)
+        start = starter(name, "flood", 2e5)
+        contenders: dict[str, Callable[[], Cost]] = {
+            "alone": functools.partial(measure, None, start),
+            "filtered": functools.partial(measure, tool, start),
+            "floor": functools.partial(measure, tool, start, True),
+        }
+        costs = alternate(contenders, 3 * ROUNDS)
+        added_times = [added(costs[each], costs["alone"]) for each in ("filtered", "floor")]
+        lines.append([f"`{event}`", f"`{expression.replace('||', 'or')}`", *added_times])
+    table("A --where that rejects every hit, with -g", "Event|Expression|Added|Floor", lines)
+
+
+@row
 def syscalls() -> None:
     compare(
         "A million system calls to JSON",
