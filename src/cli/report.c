@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "resolve/annotator.h"
 #include "cli/missing.h"
 #include "format/writers.h"
+#include "resolve/annotator.h"
 
 struct report {
 	struct writers writers;

@@ -41,6 +41,7 @@ struct listed_key {
 	const struct key *key;
 	char *prefix; /* ,"name": */
 	size_t prefix_length;
+	struct buffer last_text, last_json; /* a text value is usually the one before it again */
 };
 
 /* The saved keys of one holder. */
@@ -49,6 +50,8 @@ struct key_list {
 };
 
 struct json_state {
+	u64 second;
+	struct buffer line_start; /* up to the end of `second` */
 	struct thread_text threads[THREAD_CACHE_SIZE];
 	struct place_cache places;
 	struct buffer frame_texts, scratch;
@@ -83,14 +86,14 @@ static void add_items(struct buffer *out, const struct field *items, u32 count, 
 
 static void add_value(struct buffer *out, const struct field *field)
 {
-	if (field->type == FIELD_TEXT) {
-		add_text(out, field->text, field->length);
-	} else if (field->type == FIELD_NULL) {
-		buffer_add_text(out, "null");
-	} else if (field_is_exact_integer(field)) {
+	if (field_is_exact_integer(field)) {
 		buffer_add_signed(out, (s64)field->number);
 	} else if (field_is_integer(field)) {
 		add_hex(out, field->number);
+	} else if (field->type == FIELD_TEXT) {
+		add_text(out, field->text, field->length);
+	} else if (field->type == FIELD_NULL) {
+		buffer_add_text(out, "null");
 	} else if (field->type == FIELD_BOOL) {
 		spell_field(out, field);
 	} else {
@@ -113,6 +116,20 @@ static void add_items(struct buffer *out, const struct field *items, u32 count, 
 	}
 }
 
+static void add_repeated_text(struct buffer *out, struct listed_key *listed,
+			      const struct field *value)
+{
+	struct buffer *text = &listed->last_text, *json = &listed->last_json;
+
+	if (!text->length || text->length != value->length ||
+	    memcmp(text->data, value->text, value->length) != 0) {
+		text->length = json->length = 0;
+		buffer_add(text, value->text, value->length);
+		add_text(json, value->text, value->length);
+	}
+	buffer_add(out, json->data, json->length);
+}
+
 static void add_keys_of(struct json_state *state, struct buffer *out, enum key_holder which,
 			const void *holder)
 {
@@ -121,7 +138,12 @@ static void add_keys_of(struct json_state *state, struct buffer *out, enum key_h
 	array_for_each(listed, &state->keys[which].all) {
 		if (key_get_from(listed->key, holder, &state->scratch, &value)) {
 			buffer_add(out, listed->prefix, listed->prefix_length);
-			add_value(out, &value);
+			if (value.type == FIELD_TEXT)
+				add_repeated_text(out, listed, &value);
+			else if (value.type == FIELD_NULL)
+				buffer_add_text(out, "null");
+			else
+				add_value(out, &value);
 		}
 	}
 }
@@ -278,13 +300,26 @@ static void add_stack(struct json_state *state, struct buffer *out, const struct
 	json_add_string(out, stack_end_names[sample->stack_end]);
 }
 
+static void add_time(struct json_state *state, struct buffer *out, u64 time)
+{
+	struct buffer *start = &state->line_start;
+
+	if (!start->length || state->second != time / NS_PER_SEC) {
+		state->second = time / NS_PER_SEC;
+		start->length = 0;
+		buffer_add_text(start, "{\"time\":");
+		buffer_add_unsigned(start, state->second);
+	}
+	buffer_add(out, start->data, start->length);
+	buffer_add_microseconds(out, time);
+}
+
 static void write_sample(struct format_context *context, const struct sample *sample)
 {
 	struct json_state *state = context->state;
 	struct buffer *out = context->out;
 
-	buffer_add_text(out, "{\"time\":");
-	buffer_add_seconds(out, sample->time);
+	add_time(state, out, sample->time);
 	add_thread_keys(state, out, sample);
 	buffer_add_unsigned(out, sample->cpu);
 	buffer_add_text(out, ",\"period\":");
@@ -317,8 +352,7 @@ static void write_loss(struct format_context *context, const struct loss *loss)
 {
 	struct buffer *out = context->out;
 
-	buffer_add_text(out, "{\"time\":");
-	buffer_add_seconds(out, loss->time);
+	add_time(context->state, out, loss->time);
 	buffer_add_text(out, ",\"event\":\"lost\",\"of\":");
 	json_add_string(out, loss->event->name);
 	buffer_printf(out, ",\"lost\":%lu}\n", loss->count);
@@ -347,12 +381,16 @@ static void deinit(void *pointer)
 	for (size_t i = 0; i < THREAD_CACHE_SIZE; i++)
 		free(state->threads[i].text.data);
 	for (size_t i = 0; i < ARRAY_SIZE(state->keys); i++) {
-		array_for_each(listed, &state->keys[i].all)
+		array_for_each(listed, &state->keys[i].all) {
 			free(listed->prefix);
+			free(listed->last_text.data);
+			free(listed->last_json.data);
+		}
 		free(state->keys[i].all.items);
 	}
 	place_cache_clear(&state->places);
 	free(state->frame_texts.data);
+	free(state->line_start.data);
 	free(state->scratch.data);
 	pool_clear(&state->paths);
 	pool_clear(&state->build_ids);

@@ -184,8 +184,6 @@ void filter_print_summary(const struct filter *filter)
 {
 	if (filter->passed < filter->seen)
 		log_note("the filters kept %lu of the %lu samples", filter->passed, filter->seen);
-	else if (!filter->seen && filter->options->where)
-		log_note("hint: whatever does not match --where may have made no sample");
 }
 
 void filter_deinit(struct filter *filter)
