@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #define MAX_TEXT_BYTES (256 * MIB)
+#define STEP (256 * KIB)
 #define MODULE_ALIGNMENT 4096
 
 /* "ADDRESS TYPE NAME", and for a module's symbol a tab and "[MODULE]". */
@@ -57,9 +58,9 @@ void kallsyms_read(struct kallsyms *symbols, int fd)
 
 	if (fstat(fd, &status))
 		return;
-	buffer_reserve(text, MIN((size_t)status.st_size, MAX_TEXT_BYTES) + 8 * MIB);
+	buffer_reserve(text, MIN((size_t)status.st_size, MAX_TEXT_BYTES) + STEP);
 	while (text->length < MAX_TEXT_BYTES &&
-	       (got = read(fd, buffer_reserve(text, MIB), MIB)) > 0)
+	       (got = read(fd, buffer_reserve(text, STEP), STEP)) > 0)
 		text->length += got;
 
 	const char *start = buffer_text(text), *last = memrchr(start, '\n', text->length);

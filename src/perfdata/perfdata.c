@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "perfdata/records.h"
@@ -9,6 +11,8 @@
 #define SPOOL_STEP (256 * KIB)
 #define MAX_SECTION (256 * MIB)
 #define FEATURE_BITS 256
+/* Just under the most that malloc() will take from the heap. */
+#define HUGE_HEAP_BYTES (31 * MIB)
 
 /* The file format, whose parts are reached by their offsets. */
 struct perf_file {
@@ -212,6 +216,21 @@ static int read_pipe_format(struct input *input, struct recording *recording,
 	return 0;
 }
 
+/*
+ * Records, symbols and unwind tables soon fill some 20 MB. Faulting that in by small pages takes
+ * nearly half the time of a short recording, so the start of the heap gets huge ones.
+ */
+static void use_huge_pages(void)
+{
+	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES + MIB);
+	mallopt(M_TRIM_THRESHOLD, 2 * HUGE_HEAP_BYTES);
+
+	AUTO_FREE char *room = malloc(HUGE_HEAP_BYTES);
+
+	if (room)
+		madvise(room - (uintptr_t)room % getpagesize(), HUGE_HEAP_BYTES, MADV_HUGEPAGE);
+}
+
 int perfdata_read(struct input *input, struct catalog *events, struct sink *sink)
 {
 	struct recording recording = { .name = input->name };
@@ -221,6 +240,7 @@ int perfdata_read(struct input *input, struct catalog *events, struct sink *sink
 	if (input->head.length < sizeof(start))
 		return log_error("%s is cut short inside its header", input->name);
 	memcpy(&start, input->head.data, sizeof(start));
+	use_huge_pages();
 	if (!fstat(input->fd, &status) && S_ISREG(status.st_mode))
 		recording.ended_by = status.st_mtim.tv_sec * NS_PER_SEC + status.st_mtim.tv_nsec;
 
