@@ -197,12 +197,12 @@ def test_what_a_killed_perf_left(start):
     workload.go()
     options = [*CLOCK, "--call-graph", "dwarf", "-p", workload.pid]
     with running([*RECORD, "-o", "perf.data", *options]) as perf:
-        wait_until(lambda: Path("perf.data").exists() and os.stat("perf.data").st_size > 1e6, "data")
+        path = Path("perf.data")
+        wait_until(lambda: path.exists() and path.stat().st_size > 1e6, "perf to write")
         perf.send_signal(signal.SIGKILL)
     result = report()
-    assert "was not finished by perf" in result.stderr and set(result.count("event")) == {
-        "cpu-clock"
-    }
+    assert "was not finished by perf" in result.stderr
+    assert set(result.count("event")) == {"cpu-clock"}
     assert result.share(lambda sample: has_chain(sample, "main", "outer", "hot")) > 0.8
 
 
@@ -225,7 +225,7 @@ def test_several_files_in_every_format():
         assert "a_hot" in text and "b_hot" in text
     run("report", "a", "b", "-o", "both.pprof")
     assert Path("both.pprof").stat().st_size > 100
-    assert set(run("report", "a", "b", "a.json", "--format", "json").count("event")) == {"cpu-clock"}
+    assert set(report("b", "a.json", path="a").count("event")) == {"cpu-clock"}
     assert "b_hot" in run("report", "a", "--diff", "b", "--format", "table").text
 
 

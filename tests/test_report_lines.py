@@ -39,7 +39,8 @@ def test_the_result_is_that_of_a_live_run(start, attach, mode):
         stacks = [[f for f in frames_of(s)[1:] if f[2] != "[kernel]"] for s in samples]
         return {json.dumps(stack) for stack in stacks if ["main"] in [f[1:2] for f in stack]}
 
-    assert user_stacks(added) == user_stacks(wanted) and '"file"' not in Path("plain.json").read_text()
+    assert '"file"' not in Path("plain.json").read_text()
+    assert user_stacks(added) == user_stacks(wanted)
     assert any("stacks.c" in stack for stack in user_stacks(added))
 
 

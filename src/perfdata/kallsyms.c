@@ -1,6 +1,10 @@
 #include "perfdata/kallsyms.h"
 
+#include <ctype.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+
+#include "base/buffer.h"
 
 #define MAX_TEXT_BYTES (256 * MIB)
 #define STEP (256 * KIB)
@@ -18,18 +22,20 @@ struct line {
 /* `at` is anywhere in the line. */
 static struct line line_at(const struct kallsyms *symbols, const char *at)
 {
-	const char *text = symbols->text.data, *before = memrchr(text, '\n', at - text);
+	const char *text = symbols->text, *before = memrchr(text, '\n', at - text);
 	struct line line = { .start = before ? before + 1 : text };
 	const char *end = rawmemchr(at, '\n');
 	char *rest;
 
 	line.next = end + 1;
+	if (!isxdigit((u8)*line.start))
+		return line;
 	line.address = strtoull(line.start, &rest, 16);
 	if (end - rest > 3) {
 		line.is_code = strchr("tTwW", rest[1]);
 		line.symbol.name = rest + 3;
-		line.symbol.length = (int)strcspn(line.symbol.name, "\t\n");
-		line.module = memchr(rest, '\t', end - rest);
+		line.module = memchr(line.symbol.name, '\t', end - line.symbol.name);
+		line.symbol.length = (int)((line.module ?: end) - line.symbol.name);
 	}
 	return line;
 }
@@ -37,7 +43,7 @@ static struct line line_at(const struct kallsyms *symbols, const char *at)
 /* Returns the first line, of those before `end`, that is a module's or lies above `address`. */
 static const char *first_line_above(const struct kallsyms *symbols, const char *end, u64 address)
 {
-	const char *low = symbols->text.data, *high = end;
+	const char *low = symbols->text, *high = end;
 
 	while (low < high) {
 		struct line line = line_at(symbols, low + (high - low) / 2);
@@ -50,28 +56,54 @@ static const char *first_line_above(const struct kallsyms *symbols, const char *
 	return low;
 }
 
+/* /proc's file has no size, and can only be read through. */
+static size_t read_text(struct kallsyms *symbols, int fd)
+{
+	struct buffer text = {};
+	ssize_t got;
+
+	while (text.length < MAX_TEXT_BYTES &&
+	       (got = read(fd, buffer_reserve(&text, STEP), STEP)) > 0)
+		text.length += got;
+	symbols->text = text.data;
+	return text.length;
+}
+
+/* The file is in the user's own cache. Few of its pages are ever looked at. */
+static size_t map_text(struct kallsyms *symbols, int fd, size_t size)
+{
+	char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (text == MAP_FAILED)
+		return 0;
+	symbols->text = text;
+	symbols->mapped_size = size;
+	return size;
+}
+
 void kallsyms_read(struct kallsyms *symbols, int fd)
 {
-	struct buffer *text = &symbols->text;
 	struct stat status;
-	ssize_t got;
 
 	if (fstat(fd, &status))
 		return;
-	buffer_reserve(text, MIN((size_t)status.st_size, MAX_TEXT_BYTES) + STEP);
-	while (text->length < MAX_TEXT_BYTES &&
-	       (got = read(fd, buffer_reserve(text, STEP), STEP)) > 0)
-		text->length += got;
 
-	const char *start = buffer_text(text), *last = memrchr(start, '\n', text->length);
+	size_t size =
+		status.st_size ? map_text(symbols, fd, status.st_size) : read_text(symbols, fd);
+	const char *text = symbols->text, *last = size ? memrchr(text, '\n', size) : NULL;
 
-	text->length = last ? last + 1 - start : 0;
-	symbols->core_size = first_line_above(symbols, start + text->length, UINT64_MAX) - start;
+	if (!last)
+		return;
+	symbols->size = last + 1 - text;
+	symbols->core_size = first_line_above(symbols, last + 1, UINT64_MAX) - text;
 }
 
 void kallsyms_deinit(struct kallsyms *symbols)
 {
-	free(symbols->text.data);
+	if (symbols->mapped_size)
+		munmap(symbols->text, symbols->mapped_size);
+	else
+		free(symbols->text);
 	free(symbols->module_symbols.all.items);
 	table_clear(&symbols->module_starts, NULL);
 	*symbols = (struct kallsyms){};
@@ -80,8 +112,8 @@ void kallsyms_deinit(struct kallsyms *symbols)
 u64 kallsyms_address_of(const struct kallsyms *symbols, const char *name)
 {
 	AUTO_FREE char *wanted = xasprintf(" %s\n", name);
-	const char *found = symbols->core_size ? memmem(symbols->text.data, symbols->core_size,
-							wanted, strlen(wanted)) :
+	const char *found = symbols->core_size ? memmem(symbols->text, symbols->core_size, wanted,
+							strlen(wanted)) :
 						 NULL;
 
 	return found ? line_at(symbols, found).address : 0;
@@ -95,7 +127,7 @@ static bool marks_end_of_code(const struct line *line)
 
 struct kernel_symbol kallsyms_find(const struct kallsyms *symbols, u64 address)
 {
-	const char *text = symbols->text.data;
+	const char *text = symbols->text;
 
 	if (!symbols->core_size)
 		return (struct kernel_symbol){};
@@ -117,23 +149,25 @@ struct kernel_symbol kallsyms_find(const struct kallsyms *symbols, u64 address)
 	return (struct kernel_symbol){};
 }
 
-static u64 module_key(const char *module)
+static u64 module_key(const struct line *line)
 {
-	return hash_bytes(module, strcspn(module, "\n"), 0);
+	const char *name = line->module + 1;
+
+	return hash_bytes(name, line->next - 1 - name, 0);
 }
 
 static void index_modules(struct kallsyms *symbols)
 {
-	const char *end = symbols->text.data + symbols->text.length;
+	const char *end = symbols->text + symbols->size;
 
-	for (const char *at = symbols->text.data + symbols->core_size; at < end;) {
+	for (const char *at = symbols->text + symbols->core_size; at < end;) {
 		struct line line = line_at(symbols, at);
 
 		at = line.next;
 		if (!line.module || !line.is_code)
 			continue;
 
-		u64 key = module_key(line.module + 1);
+		u64 key = module_key(&line);
 		const char *lowest = table_get(&symbols->module_starts, key);
 
 		if (!lowest || line.address < line_at(symbols, lowest).address)
@@ -149,13 +183,14 @@ static void index_modules(struct kallsyms *symbols)
 struct kernel_symbol kallsyms_find_in_module(struct kallsyms *symbols, const char *module,
 					     u64 start, u64 address)
 {
-	if (symbols->core_size == symbols->text.length)
+	if (symbols->core_size == symbols->size)
 		return (struct kernel_symbol){};
 	if (!symbols->has_modules)
 		index_modules(symbols);
 	symbols->has_modules = true;
 
-	const char *lowest = table_get(&symbols->module_starts, module_key(module));
+	u64 key = hash_bytes(module, strlen(module), 0);
+	const char *lowest = table_get(&symbols->module_starts, key);
 	const struct span *span = spans_find(&symbols->module_symbols, address);
 
 	if (!lowest || !span || line_at(symbols, lowest).address - start >= MODULE_ALIGNMENT)
@@ -163,5 +198,5 @@ struct kernel_symbol kallsyms_find_in_module(struct kallsyms *symbols, const cha
 
 	struct line line = line_at(symbols, span->name);
 
-	return after_prefix(line.module + 1, module) ? line.symbol : (struct kernel_symbol){};
+	return module_key(&line) == key ? line.symbol : (struct kernel_symbol){};
 }

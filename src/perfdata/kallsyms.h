@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/table.h"
 #include "symbol/spans.h"
 
 /* Zeroed, it has no symbols. */
 struct kallsyms {
-	struct buffer text;
+	char *text; /* whole lines, with no zero byte after them */
+	size_t size, mapped_size;
 	size_t core_size; /* where the modules' lines begin */
 	/* Built on first use. */
 	bool has_modules;

@@ -1,6 +1,7 @@
 /* The kernel that a recording was made on: where its code was, and what names it safely. */
 #pragma once
 
+#include "base/buffer.h"
 #include "perfdata/kallsyms.h"
 #include "perfdata/recording.h"
 #include "proc/root.h"
