@@ -97,6 +97,15 @@ def test_each_packaging_gives_the_same_samples(container, inner, outer):
         assert set(column(result, "event")) == {"cycles"} and not result.stderr
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o666], ids=["mapped", "read"])
+def test_a_long_file_with_records_of_odd_sizes(mode):
+    odd = record(74, b"odd")
+    Path("perf.data").touch()
+    os.chmod("perf.data", mode)
+    records = [odd * (n % 3) + sample for n, sample in enumerate(numbered(40_000))]
+    assert column(report(as_file([CYCLES], records)), "period") == list(range(1, 40_001))
+
+
 def test_records_are_put_in_time_order_across_rounds():
     rounds = [[3, 5, 1], [6, 7, 2, 4], [9, 8]]
     records = [

@@ -7,7 +7,7 @@ import os
 from typing import Iterator
 
 from harness import TGPROF, build, mariadb, output_of
-from measure import alternate, median, ratio, run
+from measure import Cost, alternate, median, ratio, run, warm_memory
 
 TITLE = "perf.data to folded stacks, in CPU time"
 HEADINGS = "|Samples|tgprof|perf script --no-inline|Ratio|Peak memory"
@@ -20,6 +20,11 @@ def record(stacks: str, rate: int, *target: object) -> None:
     output_of("perf", "record", "-o", "perf.data", *options, *target, input="\n", env=home)
 
 
+def run_warm(command: list[object]) -> Cost:
+    warm_memory()
+    return run(command)
+
+
 def compare(label: str) -> list[object]:
     home = ["env", f"HOME={os.getcwd()}"]
     commands: dict[str, list[object]] = {
@@ -27,7 +32,7 @@ def compare(label: str) -> list[object]:
         "perf": [*home, "perf", "script", "-i", "perf.data", "--no-inline"],
     }
     samples = output_of(*commands["perf"], "-G", "-F", "tid").count("\n")
-    costs = alternate({name: functools.partial(run, words) for name, words in commands.items()})
+    costs = alternate({name: functools.partial(run_warm, each) for name, each in commands.items()})
     ours, theirs = costs["tgprof"], costs["perf"]
     return [
         label,

@@ -21,7 +21,7 @@ struct perf_file {
 	u64 size, read_bytes;
 	struct file_header header;
 	struct buffer section;
-	bool lacks_features;
+	bool can_map, lacks_features;
 };
 
 /* The result is valid until the next call. It has failed if the section is not in the file. */
@@ -140,11 +140,13 @@ static int read_file(struct perf_file *file, u64 header_size, struct catalog *ev
 
 	/* perf writes the size last. */
 	const struct file_section *data = &file->header.data;
+	u64 end = data->size ? data->offset + data->size : file->size;
 	struct record_source source = { .fd = file->fd,
-					.offset = data->offset,
-					.end = data->size ? data->offset + data->size : INT64_MAX,
+					.offset = MIN(data->offset, file->size),
+					.end = MIN(end, file->size),
+					.can_map = file->can_map,
 					.is_unfinished = !data->size };
-	bool is_cut = !source.is_unfinished && source.end > file->size;
+	bool is_cut = end > file->size;
 
 	if (!source.is_unfinished && !is_cut && read_features(file))
 		return -1;
@@ -194,7 +196,15 @@ static int read_file_format(struct input *input, u64 header_size, struct recordi
 
 	if (file.fd < 0)
 		return -1;
-	file.size = fstat(file.fd, &status) ? 0 : status.st_size;
+	if (fstat(file.fd, &status))
+		return log_error("cannot read %s: %s", input->name, strerror(errno));
+	file.size = status.st_size;
+	/*
+	 * Most of a copied stack is never looked at, so mapping beats reading. But a file that
+	 * another user can write to is read, so that it cannot change under the parser.
+	 */
+	file.can_map = (status.st_uid == geteuid() || status.st_uid == 0) &&
+		       !(status.st_mode & (S_IWGRP | S_IWOTH));
 
 	int result = read_file(&file, header_size, events, sink);
 

@@ -20,25 +20,30 @@ struct reader {
 	ZSTD_DCtx *zstd;
 };
 
+static ssize_t read_into(struct window *window, const struct record_source *source)
+{
+	size_t size;
+	u8 *room = window_room(window, &size);
+	ssize_t got = source->input ?
+			      input_read(source->input, room, MIN(size, PIPE_STEP)) :
+			      pread(source->fd, room, MIN(size, source->end - source->offset),
+				    (off_t)source->offset);
+
+	window->end += MAX(got, 0);
+	return got;
+}
+
 /* Returns how much it added to the outer window, which is 0 at the end; or -1. */
 static ssize_t read_more(struct reader *reader)
 {
 	struct record_source *source = reader->source;
-	size_t size;
-	u8 *room = window_room(&reader->outer, &size);
-	ssize_t got;
+	ssize_t got = source->can_map ?
+			      window_map(&reader->outer, source->fd, source->offset, source->end) :
+			      read_into(&reader->outer, source);
 
-	if (source->input) {
-		got = input_read(source->input, room, MIN(size, PIPE_STEP));
-	} else {
-		got = pread(source->fd, room, MIN(size, source->end - source->offset),
-			    (off_t)source->offset);
-		if (got < 0)
-			return log_error("cannot read %s: %s", reader->recording->name,
-					 strerror(errno));
-	}
+	if (got < 0 && !source->input)
+		return log_error("cannot read %s: %s", reader->recording->name, strerror(errno));
 	source->offset += MAX(got, 0);
-	reader->outer.end += MAX(got, 0);
 	return got;
 }
 

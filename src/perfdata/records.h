@@ -8,7 +8,8 @@
 struct record_source {
 	struct input *input;
 	int fd;
-	u64 offset, end;
+	u64 offset, end; /* within the file */
+	bool can_map;
 	bool is_unfinished; /* so that what is no record is taken for its end */
 	bool was_cut;	    /* set if it ends before it should */
 };

@@ -1,5 +1,7 @@
 #include "perfdata/window.h"
 
+#include <sys/mman.h>
+
 #include "base/alloc.h"
 
 static struct chunk *chunk_get(struct chunks *chunks)
@@ -10,7 +12,7 @@ static struct chunk *chunk_get(struct chunks *chunks)
 		chunks->spare = chunk->next_spare;
 	else
 		chunk = xrealloc(NULL, sizeof(*chunk) + CHUNK_BYTES);
-	chunk->references = 1;
+	*chunk = (struct chunk){ .references = 1, .bytes = (u8 *)(chunk + 1) };
 	chunks->used++;
 	return chunk;
 }
@@ -19,9 +21,14 @@ void chunk_put(struct chunks *chunks, struct chunk *chunk)
 {
 	if (!chunk || --chunk->references)
 		return;
+	chunks->used--;
+	if (chunk->mapped_size) {
+		munmap(chunk->bytes, chunk->mapped_size);
+		free(chunk);
+		return;
+	}
 	chunk->next_spare = chunks->spare;
 	chunks->spare = chunk;
-	chunks->used--;
 }
 
 void chunks_deinit(struct chunks *chunks)
@@ -52,4 +59,27 @@ u8 *window_room(struct window *window, size_t *size)
 	}
 	*size = CHUNK_BYTES - window->end;
 	return window->chunk->bytes + window->end;
+}
+
+ssize_t window_map(struct window *window, int fd, u64 offset, u64 end)
+{
+	if (offset >= end)
+		return 0;
+
+	u64 unread = offset - window_length(window), first = unread - unread % getpagesize();
+	size_t size = MIN(CHUNK_BYTES, end - first);
+	/* Records are moved in place to align them. */
+	u8 *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, (off_t)first);
+
+	if (bytes == MAP_FAILED)
+		return -1;
+
+	const struct chunk chunk = { .references = 1, .bytes = bytes, .mapped_size = size };
+
+	chunk_put(window->chunks, window->chunk);
+	window->chunks->used++;
+	window->chunk = xclone(&chunk, sizeof(chunk));
+	window->start = unread - first;
+	window->end = size;
+	return (ssize_t)(first + size - offset);
 }

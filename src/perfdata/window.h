@@ -11,7 +11,8 @@
 struct chunk {
 	struct chunk *next_spare;
 	size_t references;
-	u8 bytes[];
+	u8 *bytes;
+	size_t mapped_size; /* 0 if the bytes follow the chunk */
 };
 
 /* Zeroed, it is empty. */
@@ -45,3 +46,9 @@ static inline u8 *window_bytes(const struct window *window)
 
 /* Returns where more can be put, to be added to `end`. Less than a record must be unread. */
 u8 *window_room(struct window *window, size_t *size);
+
+/*
+ * In place of reading: maps more of a file, from `offset`, where the window ends, up to at most
+ * `end`. Returns how much it added, or -1 with errno set.
+ */
+ssize_t window_map(struct window *window, int fd, u64 offset, u64 end);
