@@ -162,6 +162,20 @@ def event_with_every_part(weight="weight", **attr):
     return event, [event.other(19, words(42) + padded("/db"), 1000), sample]
 
 
+def tracepoint_with_format():
+    """Returns an event, and the records of a pipe that describe it and sample it."""
+    event = Event("demo:hit", USUAL + " raw", type=2, config=7)
+    text = b"""name: hit\nID: 7\nformat:
+\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n
+\tfield:int count;\toffset:8;\tsize:4;\tsigned:1;
+\tfield:__data_loc char[] path;\toffset:12;\tsize:4;\tsigned:1;\n\nprint fmt: ""\n"""
+    data = b"\x17\x08Dtracing0.6\0\0\x08" + struct.pack("<I", 4096)
+    data += b"header_page\0" + words(0) + b"header_event\0" + words(0) + struct.pack("<II", 0, 1)
+    data += b"demo\0" + struct.pack("<IQ", 1, len(text)) + text
+    raw = struct.pack("<IQiHH4s", 20, 7, -5, 16, 4, b"/a")
+    return event, [record(66, words(len(data))) + data, event.sample(1, raw=raw)]
+
+
 def write_seeds(directory):
     event, records = event_with_every_part()
     plain = Event("cpu-clock", USUAL + " callchain", id=2, type=1)
@@ -179,7 +193,9 @@ def write_seeds(directory):
         plain.task(4, PID + 1, PID, 70),
     ]
     described = {"ids": {"/nowhere": "ab" * 20}, "host": "h", "clock": (9, 1), "pmus": {"cpu": 4}}
+    tracepoint, hits = tracepoint_with_format()
     seeds = [
+        as_pipe([tracepoint], hits),
         as_file([event, plain], records, **described),
         as_pipe([event, plain], records, **described),
         as_pipe([event, plain], compressed(b"".join(records), 83, 400)),

@@ -32,6 +32,7 @@ from perf_files import (
     padded,
     record,
     stack_copy,
+    tracepoint_with_format,
     words,
     zstd_frame,
 )
@@ -180,6 +181,22 @@ def test_a_leaders_counts_become_samples_of_each_member():
         (5, "ns"),
         (4, "ns"),
     ]
+
+
+def test_a_tracepoint_has_fields_only_with_its_format():
+    event, records = tracepoint_with_format()
+    assert column(report(as_pipe([event], records)), "fields") == [{"count": -5, "path": "/a"}]
+    result = report(as_pipe([event], records[1:]))
+    assert "fields" not in result.samples[0] and "format is missing" in result.stderr
+
+
+def test_a_wait_in_perfs_raw_data():
+    event = Event("offcpu-time", USUAL + " raw", type=1, config=10)
+    wait = struct.pack("<II", PID, PID + 1) + words(5000) + counted(IN_USER, 0x1234) + words(0)
+    raw = struct.pack("<I", len(wait) + 4) + wait + bytes(4)
+    (sample,) = report(as_file([event], [event.sample(1, pid=1, raw=raw)])).samples
+    assert [sample[key] for key in ("tid", "period", "unit")] == [PID + 1, 5000, "ns"]
+    assert [frame["ip"] for frame in sample["stack"]] == ["0x1234"]
 
 
 def test_each_loss_is_counted_once():
@@ -350,7 +367,7 @@ def test_what_is_not_understood_is_named():
     "data, said",
     [
         (b"2ELIFREP" + bytes(200), "other byte order"),
-        (b"PERFFILE" + bytes(200), "before perf 3.4"),
+        (b"PERFFILE" + bytes(200), "first format"),
         (b"PERFILE2", "cut short inside its header"),
         (b"PERFILE2" + words(99) + bytes(200), "header claims 99 bytes"),
         (as_file([CYCLES], numbered(1), more_features=1 << 24), "perf record --threads"),

@@ -16,7 +16,8 @@ static const struct input_kind {
 	{ .magic = "2ELIFREP",
 	  .refusal = "a perf.data file in the other byte order, which tgprof does not read" },
 	{ .magic = "PERFFILE",
-	  .refusal = "a perf.data file from before perf 3.4, which tgprof does not read" },
+	  .refusal =
+		  "a perf.data file in the first format (PERFFILE), which tgprof does not read" },
 	{ .magic = "\xff\xfe", .refusal = "UTF-16: convert it with 'iconv -f utf-16 -t utf-8'" },
 	{ .magic = "\xfe\xff", .refusal = "UTF-16: convert it with 'iconv -f utf-16 -t utf-8'" },
 	{ .recognises = json_input_recognises, .read = json_input_read },

@@ -12,6 +12,12 @@ bool event_is_dummy(const struct recorded_event *event)
 	return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
 }
 
+bool event_is_off_cpu(const struct recorded_event *event)
+{
+	return event->attr.type == PERF_TYPE_SOFTWARE && event->name &&
+	       streq(event->name, OFF_CPU_NAME);
+}
+
 /* A file that perf did not finish does not name its architecture, but the registers tell. */
 static bool is_x86(const struct recording *recording, const struct recorded_event *event)
 {
@@ -88,7 +94,7 @@ void describe_event(const struct recording *recording, struct recorded_event *ev
 	if (!event->name)
 		event->name = name_from_attributes(attr, format);
 	event->is_described = true;
-	event->is_off_cpu = is_software && streq(event->name, OFF_CPU_NAME);
+	event->is_off_cpu = event_is_off_cpu(event);
 	event->has_format =
 		format && layout_parse(&event->tracepoint, strchr(format, '\n') + 1) >= 0;
 	event->raw = (struct raw_event){

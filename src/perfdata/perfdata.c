@@ -232,6 +232,11 @@ static int read_pipe_format(struct input *input, struct recording *recording,
  */
 static void use_huge_pages(void)
 {
+	static bool is_done;
+
+	if (is_done)
+		return;
+	is_done = true;
 	mallopt(M_MMAP_THRESHOLD, HUGE_HEAP_BYTES + MIB);
 	mallopt(M_TRIM_THRESHOLD, 2 * HUGE_HEAP_BYTES);
 

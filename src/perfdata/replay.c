@@ -87,10 +87,11 @@ static void start_resolver(struct replay *replay)
 					    .follows_forks = true,
 					    .max_open_files = MAX_OPEN_FILES };
 
-	array_for_each(event, &replay->recording->events) {
-		u64 type = (*event)->attr.sample_type;
+	array_for_each(each, &replay->recording->events) {
+		const struct recorded_event *event = *each;
+		u64 type = event->attr.sample_type;
 
-		if (event_has_stacks(*event))
+		if (event_has_stacks(event) || event_is_off_cpu(event))
 			options.stack_mode = STACKS_COPY;
 		options.cgroups |= (type & PERF_SAMPLE_CGROUP) != 0;
 		options.keeps_data |= (type & PERF_SAMPLE_ADDR) != 0;

@@ -21,7 +21,8 @@ struct recorded_sample {
 bool sample_parse(struct recorded_sample *sample, const struct perf_event_attr *attr,
 		  const struct perf_event_header *record);
 
-/* perf 6.16 and later put a wait of `--off-cpu` in the raw data. Returns false if that is short. */
+/* Newer versions of perf put a wait of `--off-cpu` in the raw data. Returns false if that is short.
+ */
 bool sample_unpack_off_cpu(struct recorded_sample *sample);
 
 /* Takes the next of `counts`. The id is 0 if the event does not record it. */

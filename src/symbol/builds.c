@@ -31,7 +31,7 @@ int build_open_cached(const struct root *root, const char *build_id, const char 
 	AUTO_FREE char *path = xasprintf("%s/%s", entry, name);
 	int located = root_locate(root, path, 0, &status);
 
-	/* Before perf 4.8 the entry was the file itself. */
+	/* In old versions of perf the entry is the file itself. */
 	return open_located(located >= 0 ? located : root_locate(root, entry, 0, &status));
 }
 
