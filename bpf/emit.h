@@ -93,7 +93,7 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 
 	draft->is_reserved = false;
 	if (!record) {
-		/* A stretch whose start is lost is still reported, with a stack marked broken. */
+		/* A wait whose start is lost is still reported, with a stack marked broken. */
 		if (draft->kind == RECORD_REMAP)
 			control.remap_lost_at = draft->time;
 		else if (draft->kind != RECORD_OFF_CPU_START)

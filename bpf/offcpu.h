@@ -1,5 +1,5 @@
 /*
- * Stretches off the CPU. On some kernels a few context switches never reach the tracepoint. The
+ * Waits off the CPU. On some kernels a few context switches never reach the tracepoint. The
  * task's own CPU time then tells when the missed one was.
  */
 #pragma once
@@ -7,8 +7,8 @@
 #include "emit.h"
 
 struct thread_state {
-	struct off_cpu_payload stretch; /* while it runs, `since` is when it began to */
-	__u64 runtime, preemptions;	/* the task's own counters at that time */
+	struct off_cpu_payload wait; /* while it runs, `since` is when it began to */
+	__u64 runtime, preemptions;  /* the task's own counters at that time */
 	__u64 is_running;
 };
 
@@ -60,8 +60,8 @@ static __always_inline __u32 last_cpu(struct task_struct *task)
 	return bpf_core_field_exists(task->cpu) ? task->cpu : task->thread_info.cpu;
 }
 
-static __always_inline struct off_cpu_payload new_stretch(struct task_struct *task, __u64 since,
-							  bool preempted)
+static __always_inline struct off_cpu_payload new_wait(struct task_struct *task, __u64 since,
+						       bool preempted)
 {
 	return (struct off_cpu_payload){
 		.since = since,
@@ -71,18 +71,18 @@ static __always_inline struct off_cpu_payload new_stretch(struct task_struct *ta
 	};
 }
 
-/* The stretch of a thread that is off its CPU, although it was not seen to leave. */
-static __always_inline struct off_cpu_payload missed_stretch(struct task_struct *task,
-							     const struct thread_state *state)
+/* The wait of a thread that is off its CPU, although it was not seen to leave. */
+static __always_inline struct off_cpu_payload missed_wait(struct task_struct *task,
+							  const struct thread_state *state)
 {
-	return new_stretch(task, state->stretch.since + time_run_since(task, state),
-			   task->nivcsw != state->preemptions);
+	return new_wait(task, state->wait.since + time_run_since(task, state),
+			task->nivcsw != state->preemptions);
 }
 
-/* Only a stretch's start has a stack: at its end the thread's memory is not yet mapped. */
-static __always_inline void emit_stretch(void *context, struct task_struct *task, __u64 time,
-					 const struct off_cpu_payload *stretch,
-					 enum record_kind kind, enum kernel_stack kernel_stack)
+/* Only a wait's start has a stack: at its end the thread's memory is not yet mapped. */
+static __always_inline void emit_wait(void *context, struct task_struct *task, __u64 time,
+				      const struct off_cpu_payload *wait, enum record_kind kind,
+				      enum kernel_stack kernel_stack)
 {
 	struct draft draft = {
 		.context = context,
@@ -94,47 +94,46 @@ static __always_inline void emit_stretch(void *context, struct task_struct *task
 		.kernel_stack = kernel_stack,
 		.without_stack = kind != RECORD_OFF_CPU_START,
 	};
-	struct record *record = record_begin(&draft, sizeof(*stretch));
+	struct record *record = record_begin(&draft, sizeof(*wait));
 
 	if (record) {
-		*(struct off_cpu_payload *)(record + 1) = *stretch;
+		*(struct off_cpu_payload *)(record + 1) = *wait;
 		record_submit(&draft, record);
 	}
 }
 
-static __always_inline void end_stretch(struct task_struct *task, struct off_cpu_payload stretch,
-					__u64 until, __u64 now)
+static __always_inline void end_wait(struct task_struct *task, struct off_cpu_payload wait,
+				     __u64 until, __u64 now)
 {
-	__u64 length = until - stretch.since;
+	__u64 length = until - wait.since;
 
-	stretch.until = until;
+	wait.until = until;
 	if ((__s64)length < (__s64)settings.min_block_ns)
 		return;
 	/* One that is long enough comes in parts, whose periods only the loader knows. */
 	if (length >= control.sweep_min_age ||
 	    passes_where(settings.off_cpu_event, &(struct where_input){ .period = length }))
-		emit_stretch(NULL, task, now, &stretch, RECORD_OFF_CPU_END, NO_KERNEL_STACK);
+		emit_wait(NULL, task, now, &wait, RECORD_OFF_CPU_END, NO_KERNEL_STACK);
 }
 
 /* `state` is the thread's, or NULL if it has none yet. */
-static __always_inline void start_stretch(void *context, struct task_struct *task,
-					  struct thread_state *state,
-					  struct off_cpu_payload stretch,
-					  enum kernel_stack kernel_stack)
+static __always_inline void start_wait(void *context, struct task_struct *task,
+				       struct thread_state *state, struct off_cpu_payload wait,
+				       enum kernel_stack kernel_stack)
 {
-	struct thread_state started = { .stretch = stretch, .runtime = task->se.sum_exec_runtime };
+	struct thread_state started = { .wait = wait, .runtime = task->se.sum_exec_runtime };
 
 	if (state) {
 		*state = started;
 	} else if (bpf_map_update_elem(&waiting, &(__u64){ task_key(task) }, &started,
 				       kernel_stack == KERNEL_STACK_HERE ? BPF_ANY : BPF_NOEXIST)) {
 		if (kernel_stack == KERNEL_STACK_HERE)
-			count_loss(settings.off_cpu_event, stretch.since);
+			count_loss(settings.off_cpu_event, wait.since);
 		return;
 	}
 	if (settings.stack_mode != STACKS_OFF)
-		emit_stretch(context, task, bpf_ktime_get_ns(), &stretch, RECORD_OFF_CPU_START,
-			     kernel_stack);
+		emit_wait(context, task, bpf_ktime_get_ns(), &wait, RECORD_OFF_CPU_START,
+			  kernel_stack);
 }
 
 /* For a thread that has a state and is no longer in the cgroup. */
@@ -142,8 +141,7 @@ static __always_inline void end_with_departure(struct task_struct *task, struct 
 					       __u64 now)
 {
 	if (!state->is_running && settings.filter_mode == FILTER_CGROUPS)
-		end_stretch(task, state->stretch, time_of_move(task, state->stretch.since, now),
-			    now);
+		end_wait(task, state->wait, time_of_move(task, state->wait.since, now), now);
 	forget_state(task);
 }
 
@@ -154,19 +152,19 @@ static __always_inline void arrive(struct task_struct *task, struct thread_state
 		return;
 	}
 
-	struct off_cpu_payload stretch = state->stretch;
+	struct off_cpu_payload wait = state->wait;
 	/* It may have come and gone unseen. */
 	__u64 until = now - time_run_since(task, state);
 
 	/* Or one load would serve the map and the task, which the verifier refuses. */
-	barrier_var(stretch.cpu);
-	barrier_var(stretch.cgroup_id);
+	barrier_var(wait.cpu);
+	barrier_var(wait.cgroup_id);
 	if (state->is_running) {
-		stretch = missed_stretch(task, state);
+		wait = missed_wait(task, state);
 		until = now;
 	}
-	end_stretch(task, stretch, until, now);
-	state->stretch.since = now;
+	end_wait(task, wait, until, now);
+	state->wait.since = now;
 	state->runtime = task->se.sum_exec_runtime;
 	state->preemptions = task->nivcsw;
 	state->is_running = true;
@@ -177,12 +175,12 @@ static __always_inline void leave(__u64 *args, struct task_struct *task, __u64 n
 	struct thread_state *state = state_of(task);
 
 	if (state && !state->is_running)
-		end_stretch(task, state->stretch, now - time_run_since(task, state), now);
+		end_wait(task, state->wait, now - time_run_since(task, state), now);
 	if (task->__state & TASK_DEAD)
 		forget_state(task);
 	else
-		start_stretch(args, task, state, new_stretch(task, now, args[0] || !task->__state),
-			      KERNEL_STACK_HERE);
+		start_wait(args, task, state, new_wait(task, now, args[0] || !task->__state),
+			   KERNEL_STACK_HERE);
 }
 
 SEC("tp_btf/sched_switch")
@@ -213,18 +211,18 @@ int on_switch_off_cpu(__u64 *args)
 static __always_inline bool report_part(struct task_struct *task, const struct thread_state *state,
 					bool is_running, __u64 now)
 {
-	struct off_cpu_payload stretch = state->stretch;
+	struct off_cpu_payload wait = state->wait;
 	bool is_last = now >= control.until;
 
 	/* Switches after the run's end are ignored, and the one into a running task may be missed.
 	 */
-	stretch.until = now - time_run_since(task, state);
-	if (is_last && stretch.until > control.until)
-		stretch.until = control.until;
-	if ((is_running && !is_last) || stretch.since + control.sweep_min_age >= stretch.until)
+	wait.until = now - time_run_since(task, state);
+	if (is_last && wait.until > control.until)
+		wait.until = control.until;
+	if ((is_running && !is_last) || wait.since + control.sweep_min_age >= wait.until)
 		return false;
-	emit_stretch(NULL, task, is_last ? control.until : now, &stretch, RECORD_OFF_CPU_PART,
-		     NO_KERNEL_STACK);
+	emit_wait(NULL, task, is_last ? control.until : now, &wait, RECORD_OFF_CPU_PART,
+		  NO_KERNEL_STACK);
 	return true;
 }
 
@@ -240,8 +238,8 @@ static __always_inline __u64 time_of_joining(struct task_struct *task, __u64 now
 }
 
 /*
- * Visits every task. It starts a stretch for a target that was already blocked, and reports the
- * stretches that still last. The byte written for each lets the loader drain the rings in between.
+ * Visits every task. It starts a wait for a target that was already blocked, and reports the
+ * waits that still last. The byte written for each lets the loader drain the rings in between.
  */
 SEC("iter.s/task")
 int sweep_waiting(struct bpf_iter__task *context)
@@ -266,10 +264,10 @@ int sweep_waiting(struct bpf_iter__task *context)
 	} else {
 		if (is_running || now >= control.until || (state && !time_run_since(task, state)))
 			return 0;
-		start_stretch(context, task, state,
-			      state ? missed_stretch(task, state) :
-				      new_stretch(task, time_of_joining(task, now), !task->__state),
-			      KERNEL_STACK_OF_SLEEPER);
+		start_wait(context, task, state,
+			   state ? missed_wait(task, state) :
+				   new_wait(task, time_of_joining(task, now), !task->__state),
+			   KERNEL_STACK_OF_SLEEPER);
 	}
 	bpf_seq_write(context->meta->seq, &is_member, 1);
 	return 0;

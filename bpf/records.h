@@ -158,7 +158,7 @@ enum {
 
 enum record_kind {
 	RECORD_SAMPLE,
-	RECORD_OFF_CPU_START, /* holds the stack for the stretch that begins */
+	RECORD_OFF_CPU_START, /* holds the stack for the wait that begins */
 	RECORD_OFF_CPU_PART,
 	RECORD_OFF_CPU_END,
 	RECORD_COUNTS,

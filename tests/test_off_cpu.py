@@ -24,7 +24,7 @@ def test_each_functions_wait_agrees_with_the_workloads_clock(start, profile):
     assert result.share(lambda sample: sample["stack_end"] == "root") > 0.99
 
     parts = [sample["period"] / 1e9 for sample in under(result, "long_nap")]
-    assert len(parts) >= 3 and max(parts) < 1.7, "a long stretch comes in parts"
+    assert len(parts) >= 3 and max(parts) < 1.7, "a long wait comes in parts"
 
     run_time = result.summary["duration"]
     assert seconds(result.of(tid=workload.pid)) == approx(run_time, rel=0.05)
@@ -44,7 +44,7 @@ def test_thousands_of_blocked_threads_all_appear(start):
     assert len({sample["tid"] for sample in under(result, "sleeper")}) == 5000 and not result.lost
 
 
-def test_short_stretches_can_be_dropped(start, profile):
+def test_short_waits_can_be_dropped(start, profile):
     for options in ([], ["-g"]):
         workload = start("calls", "waits", 0.4)
         result = profile(workload, "-e", "off-cpu", "--min-block", "200ms", *options)
@@ -59,7 +59,7 @@ def test_preemption_is_told_from_sleep(start, profile):
     assert seconds(preempted) > 0.3 and {sample["sym"] for sample in preempted} >= {"hot"}
 
 
-def test_no_stretch_vanishes_beside_busy_neighbours(start, attach):
+def test_no_wait_vanishes_beside_busy_neighbours(start, attach):
     for _ in range(os.cpu_count()):
         start("faults", "flood", 1e9).go()
     timing = {"SLEEP": "0.002", "WORK": "0.00005"}

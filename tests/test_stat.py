@@ -161,7 +161,7 @@ def test_doctor(public_directory):
     as_root = run("doctor").text
     as_nobody = tgprof("doctor", prefix=AS_NOBODY, program=public_directory / "tgprof")
     assert re.search(r"^ok +BPF", as_root, re.M) and as_nobody.status == 1
-    assert re.search(r"^MISSING +privileges.*\n +mend: .*setcap", as_nobody.text, re.M)
+    assert re.search(r"^MISSING +privileges.*\n +fix: .*setcap", as_nobody.text, re.M)
     for report in (as_root, as_nobody.text):
         assert topics <= {line.split()[1] for line in report.splitlines()}
-        assert report.count("mend:") == len(re.findall("^(limited|MISSING)", report, re.M))
+        assert report.count("fix:") == len(re.findall("^(limited|MISSING)", report, re.M))

@@ -1,4 +1,4 @@
-"""Bad input gets one line with the cause and the mend."""
+"""Bad input gets one line with the cause and the fix."""
 
 import os
 from pathlib import Path

@@ -6,7 +6,7 @@ corpus=$1.corpus
 length=512
 mkdir -p "$corpus"
 
-# What libdw and libtraceevent leak on broken input is not ours to mend.
+# What libdw and libtraceevent leak on broken input is not ours to fix.
 printf 'leak:libdw\nleak:libelf\nleak:libtraceevent\nleak:libpfm\n' > "$1.leaks"
 export LSAN_OPTIONS="suppressions=$1.leaks:print_suppressions=0"
 # tgprof has oversized allocations by libdw fail, and libdw copes with that.

@@ -32,7 +32,7 @@ void drain_deinit(struct drain *drain)
 	close_fd(&drain->standby_epoll_fd);
 	close_fd(&drain->stop_fd);
 	sweep_deinit(&drain->sweep);
-	stretches_deinit(&drain->stretches);
+	waits_deinit(&drain->waits);
 	backlog_deinit(&drain->backlog);
 	free(drain->losses);
 }
@@ -103,7 +103,7 @@ static bool add_record(void *context, const struct record *record)
 	/* Records can be a moment out of order where one program interrupted another. */
 	drain->reached = MAX(drain->reached, record->time);
 	if (record->kind >= RECORD_OFF_CPU_START && record->kind <= RECORD_OFF_CPU_END)
-		record = stretches_update(&drain->stretches, record, drain->is_finishing);
+		record = waits_update(&drain->waits, record, drain->is_finishing);
 	if (record)
 		record_copy(records, record)->time = drain->reached;
 	return records->length < BATCH_BYTES;
@@ -171,7 +171,7 @@ static bool sweep_if_due(struct drain *drain, u64 now)
 	if (program_take_moves(program))
 		sweep_hasten(&drain->sweep);
 	if (drain->sweep.fd < 0 && now >= drain->sweep.due_at && now < program->control->until) {
-		stretches_forget(&drain->stretches, sweep_silence_limit(&drain->sweep));
+		waits_forget(&drain->waits, sweep_silence_limit(&drain->sweep));
 		sweep_begin(&drain->sweep, program, false);
 	}
 	return sweep_continue(&drain->sweep, drain->rings);

@@ -6,7 +6,7 @@
 
 #include "capture/backlog.h"
 #include "capture/sources.h"
-#include "capture/stretch.h"
+#include "capture/waits.h"
 #include "capture/sweep.h"
 
 /* What an event has lost to full rings. */
@@ -27,7 +27,7 @@ struct drain {
 	u64 remap_loss_reported;
 	u64 starters_due; /* since the start */
 	bool has_off_cpu, is_finishing;
-	struct stretches stretches;
+	struct waits waits;
 	struct sweep sweep;
 
 	pthread_t standby;

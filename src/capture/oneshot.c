@@ -13,27 +13,27 @@
 #define WANTED_REGISTERS 0xff00ff
 static const u8 word_of[] = { 10, 5, 11, 12, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 };
 
-struct shot_record {
+struct hit_record {
 	struct perf_event_header header;
 	u64 abi;
 	u64 registers[ARRAY_SIZE(word_of)];
 };
 
-static int read_shots(const struct perf_event_mmap_page *page, u32 wanted,
-		      u64 shots[][REGISTER_WORDS])
+static int read_hits(const struct perf_event_mmap_page *page, u32 wanted,
+		     u64 hits[][REGISTER_WORDS])
 {
 	u64 head = MIN(__atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), page->data_size);
 	u32 count = 0;
 
-	for (u64 at = 0; range_fits(at, sizeof(struct shot_record), head) && count < wanted;) {
-		const struct shot_record *record =
+	for (u64 at = 0; range_fits(at, sizeof(struct hit_record), head) && count < wanted;) {
+		const struct hit_record *record =
 			(const void *)((const char *)page + page->data_offset + at);
 
 		if (record->header.type == PERF_RECORD_SAMPLE &&
 		    record->header.size == sizeof(*record)) {
-			memset(shots[count], 0, sizeof(shots[count]));
+			memset(hits[count], 0, sizeof(hits[count]));
 			for (size_t i = 0; i < ARRAY_SIZE(word_of); i++)
-				shots[count][word_of[i]] = record->registers[i];
+				hits[count][word_of[i]] = record->registers[i];
 			count++;
 		}
 		at += record->header.size;
@@ -41,7 +41,7 @@ static int read_shots(const struct perf_event_mmap_page *page, u32 wanted,
 	return (int)count;
 }
 
-int oneshot_catch(u32 tid, u64 ip, u32 wanted, u64 patience_ns, u64 shots[][REGISTER_WORDS])
+int oneshot_catch(u32 tid, u64 ip, u32 wanted, u64 patience_ns, u64 hits[][REGISTER_WORDS])
 {
 	const struct perf_event_attr attr = {
 		.size = sizeof(attr),
@@ -68,7 +68,7 @@ int oneshot_catch(u32 tid, u64 ip, u32 wanted, u64 patience_ns, u64 shots[][REGI
 	if (!ioctl(fd, PERF_EVENT_IOC_REFRESH, wanted))
 		ppoll(&filled, 1, &(struct timespec){ .tv_nsec = (long)patience_ns }, NULL);
 
-	int count = read_shots(page, wanted, shots);
+	int count = read_hits(page, wanted, hits);
 
 	munmap(page, size);
 	return count;

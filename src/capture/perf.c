@@ -58,7 +58,7 @@ static bool lacks_core_pmu(void)
 	return lacks;
 }
 
-static const char *permission_mend(const struct event *event)
+static const char *permission_fix(const struct event *event)
 {
 	if (!privilege_has(CAP_SYS_ADMIN) && event->kind->traps_target)
 		return "this kind of event needs CAP_SYS_ADMIN; run it with sudo";
@@ -99,7 +99,7 @@ int perf_explain(const struct event *event, const struct perf_event_attr *attr, 
 	const char *cause = strerror(error);
 
 	if (error == EACCES || error == EPERM)
-		cause = permission_mend(event);
+		cause = permission_fix(event);
 	else if (error == EMFILE)
 		cause = "too many open files; raise 'ulimit -n'";
 	else if (event->kind == &hardware_kind && error != ENFILE && error != ENOMEM)

@@ -24,7 +24,7 @@ int privilege_check(void)
 {
 	return privilege_can_capture() ?
 		       0 :
-		       log_error("not permitted to load BPF programs: " PRIVILEGE_MEND);
+		       log_error("not permitted to load BPF programs: " PRIVILEGE_FIX);
 }
 
 u64 privilege_raise_file_limit(void)

@@ -5,13 +5,13 @@
 
 #include "base/util.h"
 
-#define PRIVILEGE_MEND \
+#define PRIVILEGE_FIX \
 	"run it with sudo, or give it CAP_BPF and CAP_PERFMON: sudo setcap cap_bpf,cap_perfmon+ep \"$(command -v tgprof)\""
 
 bool privilege_has(int capability);
 bool privilege_can_capture(void);
 
-/* Reports what is missing, with the mend. */
+/* Reports what is missing, with the fix. */
 int privilege_check(void);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */

@@ -13,7 +13,7 @@ struct sweep {
 void sweep_init(struct sweep *sweep, u64 min_block_ns);
 void sweep_deinit(struct sweep *sweep);
 
-/* Starts a sweep. The last one of a run reports every stretch that is long enough to keep. */
+/* Starts a sweep. The last one of a run reports every wait that is long enough to keep. */
 void sweep_begin(struct sweep *sweep, const struct program *program, bool is_last);
 
 /* Has the next sweep come soon. */
@@ -22,5 +22,5 @@ void sweep_hasten(struct sweep *sweep);
 /* Carries on until the rings need draining. Returns true once no sweep is under way. */
 bool sweep_continue(struct sweep *sweep, const struct rings *rings);
 
-/* A thread whose stretch still lasts has been heard of since this time. */
+/* A thread whose wait still lasts has been heard of since this time. */
 u64 sweep_silence_limit(const struct sweep *sweep);

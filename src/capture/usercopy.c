@@ -73,7 +73,7 @@ int usercopy_check(const struct event_list *list)
 	array_for_each(event, &list->events) {
 		if (!comes_from_user_mode(event))
 			return log_error(
-				"will not take stacks for '%s': that can hang this kernel, which lacks a fix from Linux 6.1.36 and 6.3.10; " USERCOPY_MEND
+				"will not take stacks for '%s': that can hang this kernel, which lacks a fix from Linux 6.1.36 and 6.3.10; " USERCOPY_FIX
 				"; 'cpu-clock:u' is safe here",
 				event->name);
 	}

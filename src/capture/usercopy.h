@@ -6,7 +6,7 @@
 
 #include "event/event.h"
 
-#define USERCOPY_MEND "upgrade the kernel, or boot with hardened_usercopy=off"
+#define USERCOPY_FIX "upgrade the kernel, or boot with hardened_usercopy=off"
 
 /* Takes the text of /proc/version, and of Ubuntu's /proc/version_signature or NULL. */
 bool usercopy_version_can_hang(const char *version, const char *signature);

@@ -1,4 +1,4 @@
-/* tgprof doctor: what works here, and how to mend what does not. */
+/* tgprof doctor: what works here, and how to fix what does not. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/utsname.h>
@@ -22,7 +22,7 @@ enum verdict {
 
 /* Returns whether it stops tgprof from running at all. */
 PRINTF_LIKE(4)
-static bool finding(enum verdict verdict, const char *topic, const char *mend, const char *format,
+static bool finding(enum verdict verdict, const char *topic, const char *fix, const char *format,
 		    ...)
 {
 	static const char *const words[] = { "ok", "limited", "MISSING" };
@@ -34,14 +34,14 @@ static bool finding(enum verdict verdict, const char *topic, const char *mend, c
 	va_end(args);
 	putchar('\n');
 	if (verdict != FINE)
-		printf("%22s%s\n", "mend: ", mend);
+		printf("%22s%s\n", "fix: ", fix);
 	return verdict == BROKEN;
 }
 
 static bool check_privileges(void)
 {
 	if (!privilege_can_capture())
-		return finding(BROKEN, "privileges", PRIVILEGE_MEND,
+		return finding(BROKEN, "privileges", PRIVILEGE_FIX,
 			       "this user may not load BPF programs");
 	if (!privilege_has(CAP_SYS_ADMIN) || !privilege_has(CAP_SYS_PTRACE))
 		return finding(
@@ -86,7 +86,7 @@ static bool check_loading(void)
 static void check_stacks(void)
 {
 	if (usercopy_can_hang())
-		finding(LIMITED, "stacks", USERCOPY_MEND,
+		finding(LIMITED, "stacks", USERCOPY_FIX,
 			"refused, as they can hang this kernel, except for :u events, uprobes and system calls");
 	else
 		finding(FINE, "stacks", NULL, "this kernel copies them safely");

@@ -76,7 +76,7 @@ static const char list_help[] =
 
 static const char doctor_help[] =
 	"Examples:\n"
-	"  tgprof doctor        what works here for this user, and how to mend the rest\n";
+	"  tgprof doctor        what works here for this user, and how to fix the rest\n";
 
 static const char *help_text(enum subcommand command)
 {

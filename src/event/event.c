@@ -69,7 +69,7 @@ static int check_rate(struct event *event, const struct event_options *options)
 		return log_error("'%s' has no frequency: use period=N to keep every Nth occurrence",
 				 event->name);
 	if (event->kind->rate == RATE_FIXED && event->period != 1)
-		return log_error("'%s' has no period: use --min-block to drop short stretches",
+		return log_error("'%s' has no period: use --min-block to drop short waits",
 				 event->name);
 	if (event->kind == &clock_kind && event->period && event->period < MIN_CLOCK_PERIOD_NS)
 		return log_error(

@@ -36,7 +36,7 @@ enum leaf_guess {
 	LEAF_IS_NEW_THREAD
 };
 
-/* For the innermost frame, in a stretch of a binary that its tables leave out. */
+/* For the innermost frame, in a wait of a binary that its tables leave out. */
 enum leaf_guess arch_step_bare_leaf(struct cursor *cursor, struct code_reader *reader);
 
 /* Returns where the call before `return_address` goes, if it is a direct one; else 0. */

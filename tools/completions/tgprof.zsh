@@ -38,7 +38,7 @@ local -a sampling=(
 	'--lines[source lines and inlined functions]'
 	'--mem-source[what samples memory]:source:(auto hardware timer)'
 	'--ldlat[the least load latency]:cycles:'
-	'--min-block[the shortest stretch off the CPU]:time:'
+	'--min-block[the shortest wait off the CPU]:time:'
 )
 local -a stacks=(
 	{-g,--stacks}'[call stacks]'

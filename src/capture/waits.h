@@ -1,11 +1,11 @@
-/* Turns the starts, parts and ends of stretches off the CPU into samples. */
+/* Turns the starts, parts and ends of waits off the CPU into samples. */
 #pragma once
 
 #include "base/table.h"
 #include "capture/merge.h"
 
 /* Zeroed, it is empty. */
-struct stretches {
+struct waits {
 	struct table by_tid;
 };
 
@@ -13,9 +13,8 @@ struct stretches {
  * Takes a RECORD_OFF_CPU_* record. Returns a sample that is valid until the next call, or NULL.
  * With `is_last`, a part is reported however recently the previous one was.
  */
-const struct record *stretches_update(struct stretches *stretches, const struct record *record,
-				      bool is_last);
+const struct record *waits_update(struct waits *waits, const struct record *record, bool is_last);
 
 /* Forgets the threads that nothing has been heard of since `time`. */
-void stretches_forget(struct stretches *stretches, u64 time);
-void stretches_deinit(struct stretches *stretches);
+void waits_forget(struct waits *waits, u64 time);
+void waits_deinit(struct waits *waits);
