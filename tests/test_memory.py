@@ -105,7 +105,10 @@ def test_a_pointer_chase_gives_next_addr_apart_from_time(pattern, attach, chase,
     result = profiler.finish()
     later = [sample for sample in result.samples if "next_addr" in sample]
     assert len(later) >= 0.85 * len(result.samples)
-    assert len({sample["next_addr"] for sample in later}) >= 0.99 * distinct * len(later)
+    # Two of a CPU's clocks can fire in one interrupt, and then see the same registers.
+    apart = [b for a, b in zip(later, later[1:]) if b["time"] - a["time"] > 20e-6]
+    assert len(apart) >= 0.9 * len(later)
+    assert len({sample["next_addr"] for sample in apart}) >= 0.99 * distinct * len(apart)
     for sample in later:
         name, offset = region_of(workload, sample["next_addr"])
         assert (sample["addr"], name, offset % 64) == (None, "list", 0)
