@@ -1,6 +1,6 @@
 /*
  * A kind of event: how its names are parsed, how it is attached, and how its records are decoded.
- * Each is defined in a file of its own, and has a line in the table in kind.c.
+ * Each is defined in a file of its own, and has a line in kinds.def.
  */
 #pragma once
 
@@ -70,11 +70,11 @@ struct event_kind {
 	bool starts_in_tracing; /* its kernel stacks start with the frames that ran our program */
 };
 
-extern const struct event_kind clock_kind, off_cpu_kind, software_kind, memory_names, hardware_kind,
-	uprobe_kind, kprobe_kind, watchpoint_kind, syscall_enter_kind, syscall_exit_kind,
-	switch_kind, tracepoint_kind, vendor_names;
+#define EVENT_KIND(name) extern const struct event_kind name;
+#include "event/kinds.def"
+#undef EVENT_KIND
 
-/* In the order in which a name is tried. It ends with NULL. */
+/* It ends with NULL. */
 extern const struct event_kind *const event_kinds[];
 
 #define event_kinds_for_each(kind) \
