@@ -437,7 +437,7 @@ def report() -> None:
 
 @row
 def perf_data() -> None:
-    table(bench_perf_data.TITLE, bench_perf_data.HEADINGS, list(bench_perf_data.lines()))
+    table(bench_perf_data.TITLE, bench_perf_data.HEADINGS, bench_perf_data.lines())
 
 
 def own_cost(label: str, arguments: Sequence[object], work: Sequence[object]) -> list[object]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from typing import Iterator
+from unittest import mock
 
 from harness import TGPROF, build, mariadb, output_of
 from measure import Cost, alternate, median, ratio, run, warm_memory
@@ -15,9 +16,7 @@ HEADINGS = "|Samples|tgprof|perf script --no-inline|Ratio|Peak memory"
 
 def record(stacks: str, rate: int, *target: object) -> None:
     options = ["--no-bpf-event", "-m", "4M", "-e", "cpu-clock", "-F", rate, "--call-graph", stacks]
-    # perf keeps its build-id cache in the home directory.
-    home = {**os.environ, "HOME": os.getcwd()}
-    output_of("perf", "record", "-o", "perf.data", *options, *target, input="\n", env=home)
+    output_of("perf", "record", "-o", "perf.data", *options, *target, input="\n")
 
 
 def run_warm(command: list[object]) -> Cost:
@@ -26,10 +25,9 @@ def run_warm(command: list[object]) -> Cost:
 
 
 def compare(label: str) -> list[object]:
-    home = ["env", f"HOME={os.getcwd()}"]
     commands: dict[str, list[object]] = {
-        "tgprof": [*home, TGPROF, "report", "perf.data", "--format", "folded"],
-        "perf": [*home, "perf", "script", "-i", "perf.data", "--no-inline"],
+        "tgprof": [TGPROF, "report", "perf.data", "--format", "folded"],
+        "perf": ["perf", "script", "-i", "perf.data", "--no-inline"],
     }
     samples = output_of(*commands["perf"], "-G", "-F", "tid").count("\n")
     costs = alternate({name: functools.partial(run_warm, each) for name, each in commands.items()})
@@ -44,7 +42,7 @@ def compare(label: str) -> list[object]:
     ]
 
 
-def lines() -> Iterator[list[object]]:
+def comparisons() -> Iterator[list[object]]:
     program = build("stacks", "-fno-omit-frame-pointer")
     for stacks, rate, seconds in [
         ("fp", 999, 1),
@@ -59,3 +57,9 @@ def lines() -> Iterator[list[object]]:
             with server.under_load():
                 record(stacks, 1999, "-p", server.pid, "--", "sleep", seconds)
             yield compare(f"MariaDB, {stacks}")
+
+
+def lines() -> list[list[object]]:
+    # perf keeps its build-id cache in the home directory.
+    with mock.patch.dict(os.environ, HOME=os.getcwd()):
+        return list(comparisons())

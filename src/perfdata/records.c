@@ -60,7 +60,7 @@ static int take_trailer(struct reader *reader, u64 size, struct buffer *kept)
 			reader->source->was_cut = true;
 			return (int)got;
 		}
-		if (kept)
+		if (kept && part)
 			buffer_add(kept, window_bytes(window), part);
 		window->start += part;
 		size -= part;
