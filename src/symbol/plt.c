@@ -38,12 +38,14 @@ static const char *target_of(Elf *elf, const GElf_Shdr *relocations, const GElf_
 			     const struct spans *functions)
 {
 	Elf_Scn *section = elf_getscn(elf, relocations->sh_link);
-	const struct span *resolver = spans_find_start(functions, relocation->r_addend);
 	GElf_Shdr header;
 	GElf_Sym symbol;
 
-	if (!GELF_R_SYM(relocation->r_info))
+	if (!GELF_R_SYM(relocation->r_info)) {
+		const struct span *resolver = spans_find_start(functions, relocation->r_addend);
+
 		return resolver && elf_span_is_resolver(resolver) ? resolver->name : NULL;
+	}
 	if (!section || !gelf_getshdr(section, &header) ||
 	    !gelf_getsym(elf_getdata(section, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol))
 		return NULL;
