@@ -239,8 +239,9 @@ enum user_stack {
 /* Followed by `user_bytes` of stack memory, or with STACKS_WALK of return addresses. */
 struct stack_capture {
 	__u64 registers[REGISTER_WORDS];
-	__u64 base; /* the address that the copy starts at */
-	__u64 top;  /* where the stack began, or 0 if that is unknown */
+	__u64 base;    /* the address that the copy starts at */
+	__u64 top;     /* where the stack began, or 0 if that is unknown */
+	__u64 lent_at; /* the loader's: where the user bytes are, until they follow here; else 0 */
 	__u32 user_bytes;
 	__u16 kernel_depth;
 	__u16 user_stack;
@@ -282,5 +283,5 @@ _Static_assert(sizeof(struct event_state) == 104,
 _Static_assert(sizeof(struct syscall_payload) == 56 && sizeof(struct switch_payload) == 56,
 	       "payloads keep what follows them aligned");
 _Static_assert(sizeof(struct stack_capture) ==
-		       sizeof(__u64) * (REGISTER_WORDS + 3 + MAX_KERNEL_FRAMES),
+		       sizeof(__u64) * (REGISTER_WORDS + 4 + MAX_KERNEL_FRAMES),
 	       "no padding");

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest import approx
 
-from profiling import seconds
+from profiling import has_chain, seconds
 
 SMALL_RINGS = ["-g", "-F", 999, "--buffer", "1M"]
 
@@ -25,6 +25,7 @@ def test_reading_a_large_perf_map_loses_nothing(start, attach, cleanup):
     workload.read()
     result = profiler.stop()
     assert result.summary["lost"] == 0 and seconds(result.of(sym="wanted")) == approx(1, rel=0.15)
+    assert all(has_chain(s, "jit", "run_code", "wanted") for s in result.of(sym="wanted")[:20])
 
 
 def test_a_pause_in_the_output_loses_nothing(start, attach):

@@ -22,7 +22,7 @@ void backlog_deinit(struct backlog *backlog)
 
 struct batch *backlog_last(struct backlog *backlog)
 {
-	if (backlog->last && backlog->last->records.length < BATCH_BYTES)
+	if (backlog->last && !batch_is_full(backlog->last))
 		return backlog->last;
 	if (backlog->batch_count >= BACKLOG_RECORD_BYTES / BATCH_BYTES)
 		return NULL;
@@ -53,7 +53,7 @@ void backlog_recycle(struct backlog *backlog, struct batch *batch)
 {
 	batch_destroy(backlog->spare);
 	batch->next = NULL;
-	batch->records.length = 0;
+	batch->records.length = batch->lent_bytes = 0;
 	backlog->spare = batch;
 }
 
@@ -71,25 +71,67 @@ static size_t trim_to_used(struct stack_capture *stack)
 	return skipped;
 }
 
+static struct stack_capture *stack_of(const struct record *record)
+{
+	return (void *)((u8 *)(record + 1) + record->payload_size);
+}
+
+/* Copies all but the user's stack. */
+static struct record *record_borrow(struct buffer *to, const struct record *record)
+{
+	struct record *copy = (struct record *)buffer_reserve(to, record_size(record));
+
+	memcpy(copy, record, sizeof(*record) + record->payload_size);
+	if (record->has_stack) {
+		const struct stack_capture *whole = stack_of(record);
+		struct stack_capture *stack = stack_of(copy);
+
+		memcpy(stack, whole, (u8 *)&whole->kernel[whole->kernel_depth] - (u8 *)whole);
+		stack->lent_at = (u64)(whole + 1) + trim_to_used(stack);
+	}
+	to->length += record_size(copy);
+	return copy;
+}
+
+static void end_loan(struct record *record)
+{
+	struct stack_capture *stack = stack_of(record);
+
+	if (!record->has_stack || !stack->lent_at)
+		return;
+	memcpy(stack + 1, (const void *)stack->lent_at, stack->user_bytes);
+	__atomic_store_n(&stack->lent_at, 0, __ATOMIC_RELEASE);
+}
+
 struct record *record_copy(struct buffer *to, const struct record *record)
 {
-	size_t head = sizeof(*record) + record->payload_size;
-	char *copy = buffer_reserve(to, record_size(record));
+	struct record *copy = record_borrow(to, record);
 
-	memcpy(copy, record, head);
-	if (record->has_stack) {
-		const struct stack_capture *whole = (const void *)((const u8 *)record + head);
-		struct stack_capture *stack = (void *)(copy + head);
+	end_loan(copy);
+	return copy;
+}
 
-		memcpy(stack, whole,
-		       (const u8 *)&whole->kernel[whole->kernel_depth] - (const u8 *)whole);
+struct record *batch_borrow(struct batch *batch, const struct record *record)
+{
+	struct record *copy = record_borrow(&batch->records, record);
 
-		size_t skipped = trim_to_used(stack);
+	/* A chain of return addresses has no base, and is short. */
+	if (copy->has_stack && stack_of(copy)->base)
+		batch->lent_bytes += stack_of(copy)->user_bytes;
+	else
+		end_loan(copy);
+	return copy;
+}
 
-		memcpy(stack + 1, (const u8 *)(whole + 1) + skipped, stack->user_bytes);
+void batch_end_loans(struct batch *batch)
+{
+	for (size_t at = 0; batch->lent_bytes && at < batch->records.length;) {
+		struct record *record = (struct record *)(batch->records.data + at);
+
+		end_loan(record);
+		at += record_size(record);
 	}
-	to->length += record_size((struct record *)copy);
-	return (struct record *)copy;
+	batch->lent_bytes = 0;
 }
 
 static size_t path_room(const char *path)

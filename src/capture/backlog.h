@@ -9,15 +9,32 @@
 #define BACKLOG_RECORD_BYTES (48 * MIB)
 #define BACKLOG_CHANGE_BYTES (8 * MIB)
 
-/* Small enough to be still in the CPU's cache when it is read. */
+/* What is copied into a batch is still in the CPU's cache when it is read. */
 #define BATCH_BYTES (128 * KIB)
+#define BATCH_LENT_BYTES MIB
 
-/* Records in time order, one after another. */
+/*
+ * Records in time order, one after another. Copying a stack costs more than unwinding it, so a
+ * batch that is resolved at once only borrows its stacks from the rings, and leaves room for them.
+ */
 struct batch {
 	struct batch *next;
 	struct buffer records;
+	size_t lent_bytes;
 	u64 reached; /* with it, every record from before this time has been taken */
 };
+
+static inline bool batch_is_full(const struct batch *batch)
+{
+	return batch->records.length - batch->lent_bytes >= BATCH_BYTES ||
+	       batch->lent_bytes >= BATCH_LENT_BYTES;
+}
+
+/* Appends a record, whose stack it borrows. Returns the batch's copy. */
+struct record *batch_borrow(struct batch *batch, const struct record *record);
+
+/* Copies the borrowed stacks, after which the rings may be written over. It may be being read. */
+void batch_end_loans(struct batch *batch);
 
 /* Zeroed, it is empty. */
 struct backlog {

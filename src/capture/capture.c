@@ -257,9 +257,8 @@ static bool hand_over_batch(struct capture *capture)
 {
 	const struct capture_handlers *handlers = &capture->handlers;
 	struct drain *drain = &capture->drain;
-	struct batch *batch = backlog_take(&drain->backlog);
+	struct batch *batch = drain_take_batch(drain);
 
-	drain->drained_at = program_now(&capture->program);
 	hand_over_changes(capture);
 	for (size_t at = 0; at < batch->records.length;) {
 		const struct record *record = (const void *)(batch->records.data + at);
@@ -269,7 +268,7 @@ static bool hand_over_batch(struct capture *capture)
 	}
 	capture->reached = batch->reached;
 	pthread_mutex_lock(&drain->lock);
-	backlog_recycle(&drain->backlog, batch);
+	drain_return_batch(drain);
 
 	bool has_more = drain->backlog.first;
 

@@ -70,7 +70,14 @@ static struct raw_stack stack_of(const struct record *record, bool is_chain)
 		stack.returns = (const u64 *)(capture + 1);
 		stack.return_count = capture->user_bytes / sizeof(u64);
 	} else {
+		u64 lent_at = __atomic_load_n(&capture->lent_at, __ATOMIC_ACQUIRE);
+
 		stack.bytes = (const u8 *)(capture + 1);
+		if (lent_at) {
+			stack.loan = (struct stack_loan){ .is_good = (const u64 *)&capture->lent_at,
+							  .copy = stack.bytes };
+			stack.bytes = (const u8 *)lent_at;
+		}
 		stack.base = capture->base;
 		stack.size = capture->user_bytes;
 		stack.top = capture->top;

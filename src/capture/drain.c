@@ -98,15 +98,15 @@ void drain_changes(struct drain *drain)
 static bool add_record(void *context, const struct record *record)
 {
 	struct drain *drain = context;
-	struct buffer *records = &drain->backlog.last->records;
+	struct batch *batch = drain->backlog.last;
 
 	/* Records can be a moment out of order where one program interrupted another. */
 	drain->reached = MAX(drain->reached, record->time);
-	if (record->kind >= RECORD_OFF_CPU_START && record->kind <= RECORD_OFF_CPU_END)
-		record = waits_update(&drain->waits, record, drain->is_finishing);
-	if (record)
-		record_copy(records, record)->time = drain->reached;
-	return records->length < BATCH_BYTES;
+	if (record->kind < RECORD_OFF_CPU_START || record->kind > RECORD_OFF_CPU_END)
+		batch_borrow(batch, record)->time = drain->reached;
+	else if ((record = waits_update(&drain->waits, record, drain->is_finishing)))
+		record_copy(&batch->records, record)->time = drain->reached;
+	return !batch_is_full(batch);
 }
 
 /* Adds the event's loss if the merge has reached it. Returns the time of one that is ahead. */
@@ -144,6 +144,11 @@ static u64 add_losses(struct drain *drain)
 	return next;
 }
 
+static void release_rings(struct drain *drain)
+{
+	merge_release(drain->rings->ready.items, drain->rings->ready.count);
+}
+
 enum merge_result drain_until(struct drain *drain, u64 horizon)
 {
 	struct batch *batch = backlog_last(&drain->backlog);
@@ -160,6 +165,8 @@ enum merge_result drain_until(struct drain *drain, u64 horizon)
 	if (result == MERGE_REACHED)
 		drain->reached = MAX(drain->reached, stop);
 	batch->reached = drain->reached;
+	if (!batch->lent_bytes)
+		release_rings(drain);
 	return result == MERGE_REACHED && next_loss <= horizon ? MERGE_MORE : result;
 }
 
@@ -195,6 +202,33 @@ u64 drain_step(struct drain *drain)
 	return drain->has_off_cpu ? drain->sweep.due_at : UINT64_MAX;
 }
 
+struct batch *drain_take_batch(struct drain *drain)
+{
+	drain->drained_at = program_now(drain->sources->program);
+	drain->in_hand = backlog_take(&drain->backlog);
+	return drain->in_hand;
+}
+
+void drain_return_batch(struct drain *drain)
+{
+	backlog_recycle(&drain->backlog, drain->in_hand);
+	drain->in_hand = NULL;
+	release_rings(drain);
+}
+
+/* What it takes has to wait, so nothing may stay in the rings. */
+static u64 step_without_loans(struct drain *drain)
+{
+	if (drain->in_hand)
+		batch_end_loans(drain->in_hand);
+
+	u64 wanted = drain_step(drain);
+
+	batch_end_loans(drain->backlog.last);
+	release_rings(drain);
+	return wanted;
+}
+
 static bool needs_standby(const struct drain *drain, u64 now)
 {
 	if (drain->backlog.changes.length >= BACKLOG_CHANGE_BYTES ||
@@ -211,7 +245,7 @@ static int stand_in(struct drain *drain)
 
 	pthread_mutex_lock(&drain->lock);
 	if (needs_standby(drain, now))
-		wanted = drain_step(drain);
+		wanted = step_without_loans(drain);
 	pthread_mutex_unlock(&drain->lock);
 	if (wanted <= now)
 		return 0;

@@ -20,8 +20,9 @@ struct drain {
 	struct sources *sources;
 	struct rings *rings;
 	struct backlog backlog;
-	u64 reached;	/* every record from before this time has left the rings */
-	u64 drained_at; /* when the resolving thread last came */
+	struct batch *in_hand; /* the one that is being resolved, or NULL */
+	u64 reached;	       /* every record from before this time has left the rings */
+	u64 drained_at;	       /* when the resolving thread last came */
 
 	struct ring_loss *losses;
 	u64 remap_loss_reported;
@@ -53,6 +54,10 @@ u64 drain_step(struct drain *drain);
 
 /* The same, up to `horizon`, which may be the present. */
 enum merge_result drain_until(struct drain *drain, u64 horizon);
+
+/* With the lock held: takes the oldest batch, of which there must be one, and gives it back. */
+struct batch *drain_take_batch(struct drain *drain);
+void drain_return_batch(struct drain *drain);
 
 /* Ends the standby thread, after which no lock is needed. */
 void drain_stop_standby(struct drain *drain);

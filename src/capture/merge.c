@@ -3,15 +3,8 @@
 
 #include <linux/bpf.h>
 
-/* Telling the kernel of every record would keep a cache line bouncing between two CPUs. */
-#define RELEASE_EVERY (64 * KIB)
 /* A running program finishes its record within microseconds. */
 #define BUSY_SPINS 20000
-
-static void release(struct ring *ring)
-{
-	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
-}
 
 /* Sets `head` to the next record, or to NULL. Returns false if that is still being written. */
 static bool peek(struct ring *ring)
@@ -67,8 +60,6 @@ static enum merge_result merge_heap(struct ring **heap, size_t count, u64 horizo
 		__builtin_prefetch((const char *)ring->head + 1024);
 		wants_more = handle(context, ring->head);
 		ring->position += ring->head_size;
-		if ((ring->position & (RELEASE_EVERY - 1)) < ring->head_size)
-			release(ring);
 		if (!peek(ring))
 			return MERGE_BLOCKED;
 		sift_down(heap, count, 0);
@@ -86,11 +77,13 @@ enum merge_result merge_rings(struct ring **rings, size_t count, u64 horizon,
 	}
 	for (size_t i = count / 2; i--;)
 		sift_down(rings, count, i);
+	return count ? merge_heap(rings, count, horizon, handle, context) : MERGE_REACHED;
+}
 
-	enum merge_result result =
-		count ? merge_heap(rings, count, horizon, handle, context) : MERGE_REACHED;
-
-	for (size_t i = 0; i < count; i++)
-		release(rings[i]);
-	return result;
+void merge_release(struct ring **rings, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (*rings[i]->consumer != rings[i]->position)
+			__atomic_store_n(rings[i]->consumer, rings[i]->position, __ATOMIC_RELEASE);
+	}
 }

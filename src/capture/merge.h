@@ -33,7 +33,10 @@ typedef bool record_handler(void *context, const struct record *record);
 enum merge_result merge_rings(struct ring **rings, size_t count, u64 horizon,
 			      record_handler *handle, void *context);
 
+/* Lets the kernel write over the records that have been handed over. */
+void merge_release(struct ring **rings, size_t count);
+
 static inline u64 ring_used(const struct ring *ring)
 {
-	return __atomic_load_n(ring->producer, __ATOMIC_RELAXED) - ring->position;
+	return __atomic_load_n(ring->producer, __ATOMIC_RELAXED) - *ring->consumer;
 }

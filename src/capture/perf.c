@@ -52,7 +52,7 @@ bool perf_can_open(const struct event *event)
 static bool lacks_core_pmu(void)
 {
 	struct pmus pmus = { .root = PMU_SYSFS };
-	bool lacks = !pmus_have_cores(&pmus) && !pmus.shortage;
+	bool lacks = !pmus_have_cores(&pmus);
 
 	pmus_deinit(&pmus);
 	return lacks;

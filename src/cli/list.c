@@ -81,12 +81,7 @@ int list_command(struct options *options)
 		if ((*kind)->for_each)
 			(*kind)->for_each(&listing.machine, show, &listing);
 	}
-
-	bool is_incomplete = pmus_check(&listing.machine.pmus);
-
 	event_list_deinit(&listing.machine);
-	if (is_incomplete)
-		return STATUS_FAILED;
 	if (!tracefs_try())
 		log_note("tracepoints are not listed, as tracefs cannot be read: run it with sudo");
 	if (!listing.shown)

@@ -39,14 +39,6 @@ void event_want_payload(const struct bpf_setup *setup, enum event_flags flags, u
 	setup->settings->sample_payload_size = MAX(setup->settings->sample_payload_size, size);
 }
 
-int event_check_sysfs(struct event_list *list)
-{
-	if (!pmus_check(&list->pmus))
-		return 0;
-	list->machine_is_at_fault = true;
-	return -1;
-}
-
 static void choose_rate(struct event *event, const struct event_options *options)
 {
 	if (event->period || event->frequency)

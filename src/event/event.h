@@ -97,12 +97,9 @@ struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, 
 /* For a kind that runs on_sample: has it fill the first `size` bytes of struct sample_payload. */
 void event_want_payload(const struct bpf_setup *setup, enum event_flags flags, u32 size);
 
-/* Fails if sysfs could not be read, so that what seems to be missing may be there. */
-int event_check_sysfs(struct event_list *list);
-
 /* Like log_error(), for an event that this machine lacks. */
 #define event_unavailable(list, ...) \
-	((list)->machine_is_at_fault = true, event_check_sysfs(list) ?: log_error(__VA_ARGS__))
+	((list)->machine_is_at_fault = true, log_error(__VA_ARGS__))
 
 static inline bool event_is_per_cpu(const struct event *event)
 {

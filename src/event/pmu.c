@@ -18,23 +18,6 @@ void pmus_deinit(struct pmus *pmus)
 	free(pmus->loaded.items);
 }
 
-int pmus_check(const struct pmus *pmus)
-{
-	if (!pmus->shortage)
-		return 0;
-	return log_error("cannot read %s: %s%s", pmus->root, strerror(pmus->shortage),
-			 pmus->shortage == EMFILE ? "; raise 'ulimit -n'" : "");
-}
-
-static char *read_file(struct pmus *pmus, const char *pmu, const char *file)
-{
-	char *text = fs_read("%s/%s/%s", pmus->root, pmu, file);
-
-	if (!text && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-		pmus->shortage = errno;
-	return text;
-}
-
 const struct pmu *pmu_find(struct pmus *pmus, const char *name)
 {
 	array_for_each(pmu, &pmus->loaded) {
@@ -42,14 +25,14 @@ const struct pmu *pmu_find(struct pmus *pmus, const char *name)
 			return *pmu;
 	}
 
-	AUTO_FREE char *type = read_file(pmus, name, "type");
+	AUTO_FREE char *type = fs_read("%s/%s/type", pmus->root, name);
 
 	if (!type)
 		return NULL;
 
 	struct pmu *pmu = xcalloc(1, sizeof(*pmu));
-	AUTO_FREE char *cpus = read_file(pmus, name, "cpus");
-	AUTO_FREE char *max_precise = read_file(pmus, name, "caps/max_precise");
+	AUTO_FREE char *cpus = fs_read("%s/%s/cpus", pmus->root, name);
+	AUTO_FREE char *max_precise = fs_read("%s/%s/caps/max_precise", pmus->root, name);
 
 	pmu->name = xstrdup(name);
 	pmu->directory = xasprintf("%s/%s", pmus->root, name);

@@ -24,7 +24,6 @@ struct pmus {
 	/* Opens and closes an event; returns 0 or the errno. If NULL, sysfs is taken at its word.
 	 */
 	int (*try_open)(const struct perf_event_attr *attr, u32 cpu);
-	int shortage; /* the errno with which a read failed for lack of descriptors or memory */
 	ARRAY(struct pmu *) loaded;
 };
 
@@ -39,9 +38,6 @@ bool pmus_have_cores(struct pmus *pmus);
 
 /* A hybrid CPU's PMUs list only online CPUs. This reads the lists again if none has `cpu`. */
 void pmus_learn_cpu(const struct pmus *pmus, u32 cpu);
-
-/* Reports a shortage, after which a PMU that was not found may still exist. */
-int pmus_check(const struct pmus *pmus);
 
 /* False for the PMUs of a whole socket, and for those that write traces, such as Arm's SPE. */
 bool pmu_serves_tasks(const struct pmu *pmu);

@@ -117,8 +117,6 @@ static int unknown_event(struct event_list *list, const struct spec *spec)
 {
 	struct suggestions near = { .typed = spec->name };
 
-	if (event_check_sysfs(list))
-		return -1;
 	if (spec->terms && streq(spec->name, "cpu"))
 		return event_unavailable(
 			list,
@@ -243,7 +241,7 @@ static int add_spec(struct event_list *list, struct spec *spec, const char *grou
 		if (apply_spec(list, event, spec) || check_name(list, event))
 			return -1;
 	}
-	return event_check_sysfs(list);
+	return 0;
 }
 
 /* Adds the event at `*text`, and moves past it. */

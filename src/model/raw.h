@@ -18,6 +18,21 @@ struct raw_event {
 	bool starts_in_tracing;	  /* its kernel stacks start with the frames that ran BPF */
 };
 
+/*
+ * Stack bytes may be only lent. Another thread then takes them back at any moment, by filling
+ * `copy` and clearing `*is_good`, so whoever reads them checks that afterwards.
+ */
+struct stack_loan {
+	const u64 *is_good; /* NULL if the bytes are not lent */
+	const u8 *copy;
+};
+
+static inline bool stack_loan_has_ended(const struct stack_loan *loan)
+{
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return loan->is_good && !__atomic_load_n(loan->is_good, __ATOMIC_ACQUIRE);
+}
+
 struct raw_stack {
 	const u64 *kernel; /* innermost first; perf's context markers are skipped */
 	u32 kernel_depth;
@@ -28,6 +43,7 @@ struct raw_stack {
 	const u64 *registers;
 	/* A copy of the stack's memory, which may start as high as the stack pointer... */
 	const u8 *bytes;
+	struct stack_loan loan;
 	u64 base, size;
 	u64 top; /* where the stack began, or 0 if that is unknown */
 	/* ...or, with `is_chain`, return addresses, innermost first. */

@@ -112,21 +112,21 @@ static void add_kernel_frames(struct resolver *resolver, const struct raw_event 
 }
 
 static enum stack_end add_frames(struct resolver *resolver, struct code_reader *reader,
-				 const struct raw_sample *raw, const struct frame *leaf)
+				 const struct raw_event *event, const struct raw_stack *stack,
+				 const struct frame *leaf)
 {
-	const struct raw_stack *stack = raw->stack;
-
+	resolver->frames.all.count = resolver->frames.real_count = 0;
 	if (!stack) {
 		frames_add(&resolver->frames, leaf->ip, leaf->place);
 		return STACK_BROKEN;
 	}
 	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
-	if (!raw->event->may_skid || is_kernel_address(leaf->ip))
-		add_kernel_frames(resolver, raw->event, stack);
+	if (!event->may_skid || is_kernel_address(leaf->ip))
+		add_kernel_frames(resolver, event, stack);
 
 	enum stack_end end = unwind_stack(reader, stack, &resolver->frames);
 
-	if (raw->event->may_skid && !skid_undo(reader, stack, leaf, &resolver->frames))
+	if (event->may_skid && !skid_undo(reader, stack, leaf, &resolver->frames))
 		return STACK_BROKEN;
 	if (end == STACK_ROOT && stack->kernel_is_cut)
 		return STACK_TRUNCATED;
@@ -136,8 +136,14 @@ static enum stack_end add_frames(struct resolver *resolver, struct code_reader *
 static void add_stack(struct resolver *resolver, struct code_reader *reader,
 		      const struct raw_sample *raw, struct sample *sample)
 {
-	resolver->frames.all.count = resolver->frames.real_count = 0;
-	sample->stack_end = add_frames(resolver, reader, raw, &sample->leaf);
+	sample->stack_end = add_frames(resolver, reader, raw->event, raw->stack, &sample->leaf);
+	if (raw->stack && stack_loan_has_ended(&raw->stack->loan)) {
+		struct raw_stack copied = *raw->stack;
+
+		copied.bytes = copied.loan.copy;
+		sample->stack_end =
+			add_frames(resolver, reader, raw->event, &copied, &sample->leaf);
+	}
 	sample->stack = resolver->frames.all.items;
 	sample->depth = resolver->frames.all.count;
 	resolver->stack_ends[sample->stack_end]++;

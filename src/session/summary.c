@@ -87,7 +87,7 @@ static void print_losses(const struct sampler *sampler, const struct figures *al
 			sampler->skipped_runs);
 	if (totals.mapping_gaps)
 		log_note(
-			"mappings were read again %lu times after their records were missed; samples in those gaps have no names",
+			"mappings were read again %lu times after their records were missed; samples in those gaps may lack names",
 			totals.mapping_gaps);
 }
 

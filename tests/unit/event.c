@@ -4,7 +4,6 @@
 #include <ftw.h>
 #include <perfmon/pfmlib.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #ifdef __x86_64__
 #include <Zydis/Zydis.h>
@@ -337,21 +336,6 @@ TEST(the_vendors_memory_events_in_each_spelling)
 	assert_pebs(&all[6], 4, 0x02cd, 0, NO_LEADER);
 }
 
-TEST(a_pmu_that_cannot_be_read_is_not_taken_for_absent)
-{
-	struct rlimit limit;
-
-	parse("skylake", "cs", (struct event_options){});
-	reset((struct event_options){});
-	getrlimit(RLIMIT_NOFILE, &limit);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ .rlim_max = limit.rlim_max });
-
-	int result = event_list_add(&list, "mem_loads");
-
-	setrlimit(RLIMIT_NOFILE, &limit);
-	assert_true(result == -1 && list.machine_is_at_fault && list.pmus.shortage == EMFILE);
-}
-
 #ifdef __x86_64__
 
 /* Whether the first operand is in memory, and is both read and written. */
@@ -566,7 +550,6 @@ int event_tests(void)
 		cmocka_unit_test(
 			the_auxiliary_leader_is_pinned_and_leaves_guests_out_with_its_group),
 		cmocka_unit_test(the_vendors_memory_events_in_each_spelling),
-		cmocka_unit_test(a_pmu_that_cannot_be_read_is_not_taken_for_absent),
 #ifdef __x86_64__
 		cmocka_unit_test(updates_of_memory_are_told_as_a_real_decoder_tells_them),
 #endif

@@ -74,6 +74,7 @@ TEST(random_records_come_out_once_each_in_time_order)
 		assert_int_equal(merge_rings(rings, RINGS, horizon, check_order, &seen),
 				 MERGE_REACHED);
 		assert_true(seen.time <= horizon);
+		merge_release(rings, RINGS);
 	}
 	merge_rings(rings, RINGS, UINT64_MAX, check_order, &seen);
 	assert_int_equal(seen.count, produced);

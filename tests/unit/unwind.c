@@ -133,6 +133,20 @@ TEST(a_copy_from_the_stack_pointer_with_no_top_is_whole_unless_cut)
 	assert_null(strstr(buffer_text(&((struct replay *)*state)->frames), "main"));
 }
 
+TEST(a_lent_stack_that_was_taken_back_is_unwound_from_its_copy)
+{
+	struct taken taken;
+	u64 is_good = false;
+
+	take(*state, plain(), &taken);
+
+	AUTO_FREE u8 *overwritten = xcalloc(1, taken.stack.size);
+
+	taken.stack.loan = (struct stack_loan){ .is_good = &is_good, .copy = taken.stack.bytes };
+	taken.stack.bytes = overwritten;
+	assert_whole(unwind(*state, &taken, STACK_ROOT), "leaf inner outer main ");
+}
+
 TEST(a_popped_register_need_not_be_in_the_copy)
 {
 	const struct saved_register saved[] = { { .number = REGISTER_FP, .offset = -16 },
@@ -278,6 +292,7 @@ int unwind_tests(void)
 		REPLAY_TEST(a_signal_frame_leads_to_what_it_interrupted),
 		REPLAY_TEST(inlined_frames_come_with_lines_and_do_not_count_towards_the_limit),
 		REPLAY_TEST(a_copy_from_the_stack_pointer_with_no_top_is_whole_unless_cut),
+		REPLAY_TEST(a_lent_stack_that_was_taken_back_is_unwound_from_its_copy),
 		REPLAY_TEST(a_popped_register_need_not_be_in_the_copy),
 		REPLAY_TEST(
 			a_chain_that_does_not_say_is_whole_only_if_it_ends_in_an_outermost_frame),
