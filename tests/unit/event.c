@@ -426,7 +426,7 @@ TEST(faults_are_thinned_after_the_filter)
 
 TEST(a_counted_hardware_group_carries_a_clock)
 {
-	assert_int_equal(parse("skylake", "{cycles,instructions},faults",
+	assert_int_equal(parse("skylake", "{cycles,instructions},faults:u",
 			       (struct event_options){ .counting = true }),
 			 0);
 
@@ -452,7 +452,7 @@ TEST(the_budget_for_256_cpus)
 	struct budget budget = budget_for(&list, &stacks, &cpus, 0);
 
 	assert_true(budget.ring_size == MIB && budget.sideband_size == 128 * KIB &&
-		    budget.descriptors == 1072);
+		    budget.descriptors == 5176);
 }
 
 /* Adds one random, well-formed event, and returns the period that it asks for. */
