@@ -58,7 +58,7 @@ enum {
 #define MISC_BUILD_ID_HAS_SIZE (1 << 15)
 #define MISC_DROPPED_BY_FILTER (1 << 15)
 #define KERNEL_PATH "[kernel.kallsyms]"
-#define DEFAULT_MAX_STACK 127
+#define DEFAULT_MAX_STACK 127U
 /* `perf record --off-cpu` gives its totals times from here on, to put them last. */
 #define OFF_CPU_TOTALS_TIME (UINT64_MAX << 32)
 
