@@ -320,6 +320,14 @@ def test_build_ids_are_stated_once_and_survive_filters_and_joins():
     assert b"\2bb" in profile and b"\2aa" not in profile
 
 
+def test_build_ids_survive_wherever_a_read_ends():
+    samples = [sample("f", build_id="aa", period=1), sample("f", "g", period=2)]
+    first, second = report(save(samples)).splitlines(keepends=True)
+    for cut in range(24):
+        Path("padded").write_text(first.ljust(256 * 1024 - cut) + second)
+        assert builds("padded") == ["aa", "aa"], cut
+
+
 measures_memory = pytest.mark.skipif("sanitize" in str(TGPROF), reason="sanitizers hold memory")
 
 

@@ -467,7 +467,8 @@ static void read_line_key(struct decoder *decoder, struct scanner *scanner, stru
 		break;
 	default:
 		read_key(scanner, member, sample);
-		if (member->key->type == VALUE_TIME)
+		/* A time that was cut short is read again once more text has come. */
+		if (member->key->type == VALUE_TIME && !scanner->problem && !scan_ran_out(scanner))
 			note_time(decoder, sample->time);
 	}
 }
