@@ -177,7 +177,7 @@ void capture_start(struct capture *capture, u64 duration)
 	control->until = duration ? control->started_at + duration : UINT64_MAX;
 	if (capture->handlers.started)
 		capture->handlers.started(capture->handlers.context);
-	drain_start(&capture->drain);
+	drain_start(&capture->drain, capture->epoll_fd);
 }
 
 void capture_stop(struct capture *capture)
@@ -238,16 +238,20 @@ bool capture_wait(struct capture *capture, u64 time)
 		struct pollfd waiting[] = { { capture->epoll_fd, POLLIN },
 					    { capture->sideband_epoll_fd, POLLIN } };
 
-		if (ppoll(waiting, muted ? 1 : 2, &timeout, NULL) < 0)
-			break;
+		drain_share_wakeups(&capture->drain, false);
+
+		bool was_interrupted = ppoll(waiting, muted ? 1 : 2, &timeout, NULL) < 0;
+		bool has_news = waiting[0].revents && take_wakeups(capture->epoll_fd);
+
+		drain_share_wakeups(&capture->drain, true);
 		if (waiting[1].revents) {
 			take_wakeups(capture->sideband_epoll_fd);
 			capture_read_changes(capture);
 			capture->sideband_muted_until =
 				program_now(&capture->program) + SIDEBAND_MUTE_NS;
 		}
-		if (waiting[0].revents)
-			return take_wakeups(capture->epoll_fd);
+		if (was_interrupted || waiting[0].revents)
+			return has_news;
 	}
 	return false;
 }

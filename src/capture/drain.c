@@ -7,7 +7,7 @@
 
 /* The resolving thread comes at least ten times a second unless it is held up. */
 #define STANDBY_PATIENCE_MS 250
-/* Both threads are woken at each quarter of a ring, and the first quarter is the other's. */
+/* A ring wakes its reader at each quarter, and the first quarter is the other thread's. */
 #define STANDBY_EIGHTHS_FULL 3
 
 void drain_init(struct drain *drain, struct sources *sources, struct rings *rings, u64 min_block_ns)
@@ -46,7 +46,6 @@ static void add_gap(struct drain *drain, u64 time)
 
 void drain_follow_new_cpus(struct drain *drain)
 {
-	rings_watch(drain->rings, drain->standby_epoll_fd);
 	drain->starters_due = 0;
 	/* Those CPUs ran unwatched for a moment. */
 	add_gap(drain, program_now(drain->sources->program));
@@ -260,7 +259,7 @@ static void *stand_by(void *argument)
 	for (int patience = STANDBY_PATIENCE_MS;; patience = stand_in(drain)) {
 		int count = epoll_wait(drain->standby_epoll_fd, woken, ARRAY_SIZE(woken), patience);
 
-		/* Rings are watched with no data. */
+		/* Only `stop_fd` is watched with data. */
 		for (int i = 0; i < count; i++) {
 			if (woken[i].data.u32)
 				return NULL;
@@ -268,16 +267,27 @@ static void *stand_by(void *argument)
 	}
 }
 
-void drain_start(struct drain *drain)
+void drain_share_wakeups(struct drain *drain, bool is_shared)
+{
+	struct epoll_event wake = { .events = is_shared ? EPOLLIN | EPOLLET : 0 };
+
+	if (drain->has_standby)
+		epoll_ctl(drain->standby_epoll_fd, EPOLL_CTL_MOD, drain->wakeups_fd, &wake);
+}
+
+void drain_start(struct drain *drain, int wakeups_fd)
 {
 	struct epoll_event stop = { .events = EPOLLIN, .data.u32 = 1 };
+	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
 
+	drain->wakeups_fd = wakeups_fd;
 	drain->reached = drain->drained_at = drain->sources->program->control->started_at;
 	if (drain->has_off_cpu)
 		sweep_if_due(drain, drain->reached);
 	/* Without the thread, the rings alone ride out a pause, and count what they lose. */
 	drain->has_standby =
-		drain->rings->size && !rings_watch(drain->rings, drain->standby_epoll_fd) &&
+		drain->rings->size &&
+		!epoll_ctl(drain->standby_epoll_fd, EPOLL_CTL_ADD, wakeups_fd, &wake) &&
 		!epoll_ctl(drain->standby_epoll_fd, EPOLL_CTL_ADD, drain->stop_fd, &stop) &&
 		thread_start(&drain->standby, stand_by, drain);
 }

@@ -33,15 +33,18 @@ struct drain {
 
 	pthread_t standby;
 	bool has_standby;
-	int standby_epoll_fd, stop_fd;
+	int standby_epoll_fd, stop_fd, wakeups_fd;
 };
 
 void drain_init(struct drain *drain, struct sources *sources, struct rings *rings,
 		u64 min_block_ns);
 void drain_deinit(struct drain *drain);
 
-/* Call it when the run has started. */
-void drain_start(struct drain *drain);
+/* Call it when the run has started, with the epoll set in which the rings wake their reader. */
+void drain_start(struct drain *drain, int wakeups_fd);
+
+/* While the resolving thread waits for the rings itself, waking the standby thread is a waste. */
+void drain_share_wakeups(struct drain *drain, bool is_shared);
 
 /* With the lock held, after CPUs have come online. */
 void drain_follow_new_cpus(struct drain *drain);

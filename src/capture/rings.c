@@ -99,6 +99,9 @@ static void wait_until_made(struct cpu_ring *each)
 
 int rings_finish_adding(struct rings *rings, int epoll_fd)
 {
+	/* Edge-triggered: the newest records always stay behind for the next merge. */
+	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
+
 	for (struct cpu_ring *each = rings->by_cpu; each < rings->by_cpu + rings->cpu_count;
 	     each++) {
 		if (!each->being_made)
@@ -106,22 +109,9 @@ int rings_finish_adding(struct rings *rings, int epoll_fd)
 		wait_until_made(each);
 		if (each->error)
 			return explain_failure(each->error);
+		if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, each->fd, &wake))
+			return explain_failure(errno);
 		array_push(&rings->ready, &each->ring);
-	}
-	return rings_watch(rings, epoll_fd) ? explain_failure(errno) : 0;
-}
-
-int rings_watch(const struct rings *rings, int epoll_fd)
-{
-	/* Edge-triggered: the newest records always stay behind for the next merge. */
-	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
-
-	for (u32 cpu = 0; cpu < rings->cpu_count; cpu++) {
-		const struct cpu_ring *each = &rings->by_cpu[cpu];
-
-		if (each->ring.data && epoll_ctl(epoll_fd, EPOLL_CTL_ADD, each->fd, &wake) &&
-		    errno != EEXIST)
-			return -1;
 	}
 	return 0;
 }

@@ -38,9 +38,6 @@ void rings_start_adding(struct rings *rings, const struct cpus *cpus);
 /* Waits for those threads, and has `epoll_fd` wake for the new rings. */
 int rings_finish_adding(struct rings *rings, int epoll_fd);
 
-/* Has `epoll_fd` wake for every ring. Returns -1 with errno set. */
-int rings_watch(const struct rings *rings, int epoll_fd);
-
 /* Whether some ring holds more than that. */
 bool rings_hold_over(const struct rings *rings, u64 bytes);
 
