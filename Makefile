@@ -6,7 +6,10 @@ ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 CLANG ?= clang
 # Ubuntu's bpftool on the PATH is a wrapper that wants a package for the running kernel.
 BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
-CFLAGS ?= -O2 -g -flto=auto -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+# On x86, gcc would clear each sample with `rep stos`, which takes as long as naming it.
+NO_REP_STOS := $(shell $(CC) -mstringop-strategy=libcall -fsyntax-only -xc /dev/null 2> /dev/null \
+	&& echo -mstringop-strategy=libcall)
+CFLAGS ?= -O2 -g -flto=auto -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong $(NO_REP_STOS)
 LDFLAGS ?= -Wl,-z,relro,-z,now
 # The distribution's own, which has the packages that tools/setup.sh installs.
 PYTHON ?= /usr/bin/python3

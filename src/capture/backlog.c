@@ -81,7 +81,9 @@ static struct record *record_borrow(struct buffer *to, const struct record *reco
 {
 	struct record *copy = (struct record *)buffer_reserve(to, record_size(record));
 
-	memcpy(copy, record, sizeof(*record) + record->payload_size);
+	*copy = *record;
+	if (record->payload_size)
+		memcpy(copy + 1, record + 1, record->payload_size);
 	if (record->has_stack) {
 		const struct stack_capture *whole = stack_of(record);
 		struct stack_capture *stack = stack_of(copy);

@@ -72,7 +72,7 @@ static bool announce_what_has_gone(struct tracker *tracker, const struct process
 	return any;
 }
 
-void unmapped_check_slowly(struct tracker *tracker, struct process *process, u16 code_pages)
+void unmapped_check(struct tracker *tracker, struct process *process, u16 code_pages)
 {
 	struct code_size *code = &process->code;
 

@@ -7,11 +7,11 @@
 
 #include "proc/tracker.h"
 
-void unmapped_check_slowly(struct tracker *tracker, struct process *process, u16 code_pages);
-
-/* `code_pages` is the low bits of the kernel's figure. Pointers to mappings may go stale. */
-static inline void unmapped_check(struct tracker *tracker, struct process *process, u16 code_pages)
+/* `code_pages` is the low bits of the kernel's figure. */
+static inline bool unmapped_is_in_doubt(const struct process *process, u16 code_pages)
 {
-	if (process->code.has_grown || code_pages != process->code.pages)
-		unmapped_check_slowly(tracker, process, code_pages);
+	return process->code.has_grown || code_pages != process->code.pages;
 }
+
+/* Pointers to processes and mappings may go stale. */
+void unmapped_check(struct tracker *tracker, struct process *process, u16 code_pages);

@@ -243,10 +243,16 @@ static struct code_reader reader_for(struct resolver *resolver, const struct raw
 		kernel_names_forget_loadable(&resolver->kernel);
 	resolver->kernel_code_changed = false;
 	tracker_advance(tracker, raw->time);
-	if (raw->code_pages && !tracker->keeps_data)
-		unmapped_check(tracker, tracker_process(tracker, raw->pid), raw->code_pages);
+
+	struct process *process = tracker_process(tracker, raw->pid);
+
+	if (raw->code_pages && !tracker->keeps_data &&
+	    unmapped_is_in_doubt(process, raw->code_pages)) {
+		unmapped_check(tracker, process, raw->code_pages);
+		process = tracker_process(tracker, raw->pid);
+	}
 	return (struct code_reader){ .index = &resolver->code,
-				     .process = tracker_process(tracker, raw->pid),
+				     .process = process,
 				     .tid = raw->tid };
 }
 

@@ -29,19 +29,26 @@ static struct file_view view_of(const struct code_reader *reader, const struct m
 				   .end = mapping->end };
 }
 
+static void use_module(struct module *module, const struct code_reader *reader,
+		       const struct mapping *mapping)
+{
+	module->view = view_of(reader, mapping);
+	module->is_recent = true;
+}
+
 struct module *code_module(struct code_reader *reader, const struct mapping *mapping)
 {
 	struct code_index *index = reader->index;
 	struct module *module = mapping->file->module.data;
-	const struct file_view view = view_of(reader, mapping);
 
 	if (!module) {
+		const struct file_view view = view_of(reader, mapping);
+
 		module = module_create(&index->modules, mapping->file, &view);
 		if (module->is_unreadable && mapping->executable && !index->unreadable_files++)
 			index->first_unreadable = xstrdup(mapping->file->path);
 	}
-	module->view = view;
-	module->is_recent = true;
+	use_module(module, reader, mapping);
 	return module;
 }
 
@@ -263,10 +270,9 @@ static struct site *(*const namers[])(const struct code_query *query) = {
 	site_in_binary, site_in_vdso, site_in_moved_text, site_in_perf_map, site_in_any_file,
 };
 
-struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_return)
+static __attribute__((noinline)) struct site *
+ask_namers(struct code_reader *reader, struct mapping *mapping, u64 address, bool is_return)
 {
-	struct mapping *mapping = space_find(reader->process->space, address - is_return);
-
 	/* The code may have moved, or a copy whose neighbours name it may have taken its place. */
 	if (reader->process->has_lost_code &&
 	    (!mapping || (mapping->kind != MAPPING_FILE && mapping->kind != MAPPING_VDSO &&
@@ -290,4 +296,16 @@ struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_r
 	}
 	reader->index->anonymous.place.dso = "[anon]";
 	return &reader->index->anonymous;
+}
+
+struct site *code_site_in_other_mapping(struct code_reader *reader, u64 address, bool is_return)
+{
+	struct mapping *mapping = space_find(reader->process->space, address - is_return);
+	struct module *module = mapping && is_text(mapping) ? mapping->file->module.data : NULL;
+
+	if (!module || !module->is_elf)
+		return ask_namers(reader, mapping, address, is_return);
+	reader->mapping = mapping;
+	use_module(module, reader, mapping);
+	return module_site(module, address - mapping->start + mapping->offset, is_return);
 }

@@ -29,7 +29,7 @@ struct code_reader {
 	struct mapping *mapping; /* of the latest address */
 };
 
-struct site *code_site_slowly(struct code_reader *reader, u64 address, bool is_return);
+struct site *code_site_in_other_mapping(struct code_reader *reader, u64 address, bool is_return);
 
 /* Returns NULL if no code is mapped there. Pointers to mappings may go stale. */
 static inline struct site *code_site(struct code_reader *reader, u64 address, bool is_return)
@@ -44,7 +44,7 @@ static inline struct site *code_site(struct code_reader *reader, u64 address, bo
 			return module_site(module, address - mapping->start + mapping->offset,
 					   is_return);
 	}
-	return code_site_slowly(reader, address, is_return);
+	return code_site_in_other_mapping(reader, address, is_return);
 }
 
 /* For an address that no mapping explains. Pointers to mappings go stale. */
