@@ -11,7 +11,8 @@ SHELL = ["sh", "-c", "echo {}; read x; cat /nowhere; ls /; sleep 0.03; cat /etc/
 
 
 def essence(samples):
-    return [(s["event"], s["tid"], s.get("fields")) for s in samples]
+    """A parent can reap its child between two runs' looks at the child's state."""
+    return [(s["event"], s["tid"], s.get("fields", {}) | {"prev_state": 0}) for s in samples]
 
 
 def compare_with_report(attach, workload, events, expressions):
@@ -48,7 +49,8 @@ def test_system_calls_pass_as_they_do_in_a_report(start, attach):
 def test_tracepoints_and_switches_pass_as_they_do_in_a_report(start, attach):
     events = "sched:sched_switch,signal:signal_generate,sched:sched_process_exec"
     workload = start(*SHELL)
-    expressions = ["sig==17", "sig>16 && sig<18 || prev_state==32", "prev_state==32 && prev_prio>0"]
+    has_exited = "prev_state>=16 && prev_state<=32"
+    expressions = ["sig==17", f"sig>16 && sig<18 || {has_exited}", f"{has_exited} && prev_prio>0"]
     compare_with_report(attach, workload, events, expressions)
 
 

@@ -116,7 +116,7 @@ def compare(title: str, start: Callable[[], Workload], tools: dict[str, Tool]) -
     floor = costs[f"beside {first}"]
     table(
         title,
-        "|CPU|Ratio|Peak memory|Added to target|Added to bystander|Lost",
+        "|CPU|Ratio|Peak memory|Added to target|Added to another process|Lost",
         [
             *(line(name, costs[name], costs[f"beside {name}"]) for name in tools),
             line("floor", floor, floor),
@@ -124,7 +124,12 @@ def compare(title: str, start: Callable[[], Workload], tools: dict[str, Tool]) -
     )
 
 
+def let_kernel_settle() -> None:
+    time.sleep(0.2)  # for it to finish clearing up after the one before
+
+
 def first_line_ms(pid: int) -> float:
+    let_kernel_settle()
     began = time.monotonic()
     process = Process(
         [TGPROF, "-p", pid, "-F", 999], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -136,7 +141,7 @@ def first_line_ms(pid: int) -> float:
 
 
 def after_a_pause(command: Sequence[object]) -> Cost:
-    time.sleep(0.2)  # for the kernel to finish clearing up after the one before
+    let_kernel_settle()
     return run(command)
 
 
@@ -279,7 +284,7 @@ def bystanders() -> None:
         {"alone": beside_cgroup, "beside": lambda: beside_cgroup("-e", "page-faults")}
     )
     label = "Each fault, beside --cgroup -e page-faults"
-    table("Bystanders", "|Added", [[label, added(scoped["beside"], scoped["alone"])]])
+    table("Other processes", "|Added", [[label, added(scoped["beside"], scoped["alone"])]])
 
 
 @row

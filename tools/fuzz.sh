@@ -19,7 +19,11 @@ events)
 	;;
 report)
 	split -l 2 tests/fixtures/recording-0.1.json "$corpus/"
+	printf 'main;work_[k] 3\nmain;idle 2.5\n' > "$corpus/folded"
 	length=4096
+	;;
+where)
+	printf '(comm~"a*" || fields.ret<-1) && !(period>=2ms) && mem.level!=L1' > "$corpus/a"
 	;;
 perf_data)
 	python3 tests/perf_files.py "$corpus"

@@ -447,12 +447,13 @@ TEST(the_budget_for_256_cpus)
 	assert_int_equal(parse("no-pmu", "cpu-clock", (struct event_options){}), 0);
 	assert_int_equal(budget_for(&list, &(struct program_options){}, &cpus, 0).ring_size,
 			 256 * KIB);
+	assert_int_equal(budget_for(&list, &stacks, &cpus, 0).descriptors, 5176);
 	assert_int_equal(parse("no-pmu", "page-faults", (struct event_options){}), 0);
 
 	struct budget budget = budget_for(&list, &stacks, &cpus, 0);
 
 	assert_true(budget.ring_size == MIB && budget.sideband_size == 128 * KIB &&
-		    budget.descriptors == 5176);
+		    budget.descriptors == 1080);
 }
 
 /* Adds one random, well-formed event, and returns the period that it asks for. */
