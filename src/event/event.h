@@ -98,8 +98,7 @@ struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, 
 void event_want_payload(const struct bpf_setup *setup, enum event_flags flags, u32 size);
 
 /* Like log_error(), for an event that this machine lacks. */
-#define event_unavailable(list, ...) \
-	((list)->machine_is_at_fault = true, log_error(__VA_ARGS__))
+#define event_unavailable(list, ...) ((list)->machine_is_at_fault = true, log_error(__VA_ARGS__))
 
 static inline bool event_is_per_cpu(const struct event *event)
 {

@@ -221,7 +221,7 @@ const char *patch_objection(struct image *image, int fd, u64 address)
 		return "its function is too large to check";
 
 	AUTO_FREE u8 *bytes = function.bytes = xcalloc(function.size, 1);
-	AUTO_FREE u8 *uses = function.uses = xcalloc(function.size, 1);
+	AUTO_FREE u8 *uses UNUSED = function.uses = xcalloc(function.size, 1);
 
 	if (pread(fd, bytes, function.size, (off_t)(segment->p_offset + in_segment)) !=
 	    (ssize_t)function.size)

@@ -38,6 +38,10 @@ attach svg record -e mem_loads -g --lines --format svg
 attach data-svg record -e mem_loads --by cacheline --format svg
 attach pprof record -e mem_loads -g --lines -o /tmp/loads.pprof
 base64 /tmp/loads.pprof > skylake.pprof
+attach memory record -e mem_loads -g --by addr,mem.level,mem.latency -o /tmp/memory.svg \
+	-o /tmp/memory.pprof
+cp /tmp/memory.svg skylake.memory-svg
+base64 /tmp/memory.pprof > skylake.memory-pprof
 attach counts stat -e cycles:P,task-clock
 run skylake.doctor doctor
 echo 1 > $PARAMETERS/beside_mediated_guest

@@ -142,6 +142,21 @@ def test_pprof_shows_the_precise_ips(guest, tmp_path):
     assert own.get("spin", 0) == own.get("getppid", 0) == 0
 
 
+@pytest.mark.needs("go")
+def test_flame_graphs_and_pprof_show_levels_and_latencies(guest, tmp_path):
+    files, start = files_of("standin.sh", guest), target_of(guest, "skylake")["lines"]
+    sent = {(hex(start + 64 * line), SENT[line][1], str(SENT[line][2])) for line in LOADED}
+    for value in set().union(*sent):
+        assert f"<title>{value} " in files["skylake.memory-svg"]
+    Path("memory.pprof").write_bytes(base64.b64decode(files["skylake.memory-pprof"]))
+    raw = output_of(
+        *"go tool pprof -symbolize=none -raw memory.pprof".split(),
+        env={**os.environ, "GOCACHE": str(tmp_path.parent / "go-cache")},
+    )
+    labels = re.findall(r"addr:\[(0x\w+)\] mem.latency:\[(\d+)\] mem.level:\[(.*?)\]", raw)
+    assert {(address, level, latency) for address, latency, level in labels} == sent
+
+
 def test_ibs_takes_an_update_for_a_store(guest):
     assert lines_of(guest, "zen", outcome(guest, "zen.stores").samples, "store") == STORED
 
