@@ -50,7 +50,7 @@ u8 *window_room(struct window *window, size_t *size)
 		struct chunk *fresh = chunk_get(window->chunks);
 		size_t length = window_length(window);
 
-		if (length)
+		if (window->chunk)
 			memcpy(fresh->bytes, window_bytes(window), length);
 		chunk_put(window->chunks, window->chunk);
 		window->chunk = fresh;

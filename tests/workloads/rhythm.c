@@ -6,7 +6,7 @@
 
 static double setting(const char *name)
 {
-	return getenv(name) ? strtod(getenv(name), NULL) : 0;
+	return strtod(getenv(name) ?: "0", NULL);
 }
 
 static inline __attribute__((always_inline)) void spin_until(double end)
