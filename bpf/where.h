@@ -15,11 +15,9 @@ struct where_input {
 	__u64 words[8]; /* ...the payload is here, which spares a helper's call */
 };
 
-/* Returns the next test. These are global, so that the verifier follows their branches once. */
-__noinline int take_where_step(const struct where_input *input, __u32 index)
+/* Returns the next test. */
+static __always_inline __u32 apply_where_test(const struct where_input *input, __u32 index)
 {
-	if (!input || !settings.has_where)
-		return WHERE_ACCEPT;
 	barrier_var(index);
 
 	const struct where_test *test = &where_tests[index % MAX_WHERE_TESTS];
@@ -37,6 +35,12 @@ __noinline int take_where_step(const struct where_input *input, __u32 index)
 	return value - test->low <= test->span ? test->on_true : test->on_false;
 }
 
+/* These are global, so that the verifier follows their branches once. */
+__noinline int take_where_step(const struct where_input *input, __u32 index)
+{
+	return input && settings.has_where ? apply_where_test(input, index) : WHERE_ACCEPT;
+}
+
 __noinline int follow_where_tests(const struct where_input *input, __u32 next)
 {
 	if (!input || !settings.has_where)
@@ -48,7 +52,15 @@ __noinline int follow_where_tests(const struct where_input *input, __u32 next)
 
 static __always_inline bool passes_where(__u32 event, const struct where_input *input)
 {
-	return !settings.has_where || follow_where_tests(input, event_state(event)->first_test);
+	if (!settings.has_where)
+		return true;
+
+	__u32 next = event_state(event)->first_test;
+
+	/* The first test often decides, and a call would cost more than it does. */
+	if (next >= FIRST_WHERE_TEST)
+		next = apply_where_test(input, next);
+	return next >= FIRST_WHERE_TEST ? follow_where_tests(input, next) : next != WHERE_REJECT;
 }
 
 /* The verifier lets a pointer be taken for a number only through memory. */
