@@ -10,6 +10,8 @@ run fat -g -- stacks fat-thread 5
 run pointers --unwind fp -- spinner 0.5
 run calls -e syscalls:sys_enter_getppid -- calls threaded 1000
 run paths -e 'syscalls:sys_*_openat,sched:sched_process_exec' -- calls paths 300
+run where -g -e 'syscalls:sys_*_openat,sched:sched_process_exec,page-faults,uprobe:/bin/calls:probed' \
+	--where 'ret==-EFAULT || period>1' -- calls paths 300
 run switches -g -e sched:sched_switch -- calls ticks 2
 run uprobe -g -e uprobe:/bin/calls:probed -- calls probes 20
 run kprobe -g -e "kprobe:__$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')_sys_getppid" -- \

@@ -91,6 +91,13 @@ def test_a_watchpoint(guest):
 
 
 @everywhere
+def test_comparisons_in_bpf(guest):
+    result = outcome(guest, "where")
+    assert [sample["fields"]["ret"] for sample in result.samples] == [-14]
+    assert "the filters kept" not in result.stderr
+
+
+@everywhere
 def test_fault_addresses(guest):
     result = outcome(guest, "faults")
     start = said_by_workload(result)[0]["start"]
