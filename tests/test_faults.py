@@ -15,11 +15,14 @@ from profiling import AS_NOBODY, Result, has_chain, peak_mb, refusal, run, tgpro
 GETPPID = "syscalls:sys_enter_getppid"
 
 
-def test_a_stalled_reader_blocks_nothing_and_memory_is_bounded(start, attach):
+def test_a_stalled_reader_blocks_nothing_and_memory_is_bounded(start, attach, monkeypatch):
+    # AddressSanitizer would otherwise hold on to what is freed.
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0:allocator_may_return_null=1")
     workload = start("calls", "flood", 5e6)
     profiler = attach("-p", workload.pid, "-e", GETPPID, stdout=subprocess.PIPE)
     workload.finish()
-    assert peak_mb(profiler.pid) < 80 + 32 * os.cpu_count()
+    shadow_mb = 48 if "sanitize" in str(TGPROF) else 0
+    assert peak_mb(profiler.pid) < 80 + 32 * os.cpu_count() + shadow_mb
     result = profiler.finish()
     assert result.text.count('"pid"') + result.summary["lost"] == 5e6
 
