@@ -16,7 +16,7 @@ struct where_input {
 };
 
 /* Returns the next test. */
-static __always_inline __u32 apply_where_test(const struct where_input *input, __u32 index)
+static __always_inline int apply_where_test(const struct where_input *input, __u32 index)
 {
 	barrier_var(index);
 

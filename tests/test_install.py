@@ -145,7 +145,7 @@ def examples():
     return [pytest.param(blocks, id=name) for name, blocks in pages.items() if blocks]
 
 
-@pytest.mark.needs("jq", "mariadbd", "sysbench")
+@pytest.mark.needs("jq", "mariadbd", "sysbench", "perf")
 @pytest.mark.parametrize("blocks", examples())
 def test_the_examples_run(database, blocks):
     script = re.sub(r"-d \d+", "-d 0.3", "".join(blocks)).replace(
@@ -153,6 +153,9 @@ def test_the_examples_run(database, blocks):
     )
     os.symlink(build("memory"), "memory")
     with database.under_load():
+        for name in ("perf.data", "perf.data.old") if "perf.data" in script else ():
+            record = ["perf", "record", "-N", "--no-bpf-event", "-g", "-o", name]
+            output_of(*record, "-p", database.pid, "--", "sleep", 0.2)
         variables = {
             "PID": str(database.pid),
             "PATH": f"{TGPROF.parent}:{os.environ['PATH']}",

@@ -112,8 +112,8 @@ static int attach_hooks(struct program *program)
 
 /*
  * libbpf reads the kernel's 6 MB of BTF into fresh memory and then copies it, and faulting that in
- * page by page is a tenth of our start-up. So have it come from the heap, on huge pages that are
- * faulted in at one go.
+ * page by page is a tenth of our start-up. So have it come from the heap, faulted in at one go.
+ * Huge pages are slower on a guest that gives its free ones back to the host.
  */
 static int load_object(struct tgprof_bpf *skeleton, const struct event_list *list)
 {
@@ -128,7 +128,6 @@ static int load_object(struct tgprof_bpf *skeleton, const struct event_list *lis
 
 	void *room = aligned_alloc(getpagesize(), size);
 
-	madvise(room, size, MADV_HUGEPAGE);
 	madvise(room, size, MADV_POPULATE_WRITE);
 	free(room);
 	configure_fexit(skeleton, list);
