@@ -54,6 +54,7 @@ struct thread *threads_rename(struct threads *threads, u32 pid, u32 tid, const c
 	/* A thread that execs takes the id of its leader, which has exited. */
 	count_out(threads, thread);
 	count_in(threads, thread, pid);
+	thread->has_name |= comm != NULL;
 	if (comm)
 		memmove(thread->comm, comm, MIN(strlen(comm) + 1, COMM_SIZE));
 	return thread;
@@ -62,8 +63,9 @@ struct thread *threads_rename(struct threads *threads, u32 pid, u32 tid, const c
 void threads_fork(struct threads *threads, u32 pid, u32 tid, u32 parent_tid, u64 time)
 {
 	const struct thread *parent = table_get(&threads->by_tid, parent_tid);
+	const char *comm = parent && parent->has_name ? parent->comm : NULL;
 
-	threads_rename(threads, pid, tid, parent ? parent->comm : NULL)->started_at = time;
+	threads_rename(threads, pid, tid, comm)->started_at = time;
 }
 
 void threads_exit(struct threads *threads, u32 tid, u64 time)

@@ -10,6 +10,7 @@ struct thread {
 	u64 exited_at;
 	u64 started_at; /* 0 if it was there before the recording began */
 	char comm[COMM_SIZE + 1];
+	bool has_name; /* else `comm` is made from its id, and is not inherited */
 };
 
 /* Zeroed, it is empty. */
