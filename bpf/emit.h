@@ -6,6 +6,7 @@
 
 #include "filter.h"
 #include "stack.h"
+#include "statement.h"
 #include "where.h"
 
 /* One ring for each CPU: a shared one drops NMI samples whenever another CPU holds its lock. */
@@ -28,7 +29,7 @@ struct draft {
 	__u32 event;
 	enum record_kind kind;
 	enum kernel_stack kernel_stack;
-	bool without_stack;
+	bool without_stack, without_statement;
 	__u32 is_reserved;
 	__u64 submit_flags;
 };
@@ -152,10 +153,17 @@ static __always_inline struct record *reserve_for_plan(struct draft *draft, __u3
 	return reserve_with_stack(draft, payload_size, plan, MAX_STACK_PAGES);
 }
 
+static __always_inline __u32 statement_room(const struct draft *draft)
+{
+	return settings.queries && !draft->without_statement ? sizeof(struct statement) : 0;
+}
+
 /* Returns a record that lacks only its payload, or NULL. `payload_size` must be a constant. */
 static __always_inline struct record *record_begin(struct draft *draft, __u32 payload_size)
 {
 	bool has_stack = settings.stack_mode != STACKS_OFF && !draft->without_stack;
+	bool is_sleeper = draft->kernel_stack == KERNEL_STACK_OF_SLEEPER;
+	__u32 before_stack = payload_size + statement_room(draft);
 	struct task_struct *task = draft->task;
 	/* The compiler may load it on any path, and older kernels refuse to read unset stack. */
 	struct stack_plan plan = {};
@@ -172,14 +180,15 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 		.payload_size = payload_size,
 		.code_pages = has_user_context(task) ? task->mm->exec_vm : 0,
 		.cpu = bpf_get_smp_processor_id(),
+		.has_statement = statement_room(draft) != 0,
 		.has_stack = has_stack,
 	};
 
 	if (has_stack)
-		plan_stack(&plan, task, draft->kernel_stack == KERNEL_STACK_OF_SLEEPER);
+		plan_stack(&plan, task, is_sleeper);
 
-	struct record *record = has_stack ? reserve_for_plan(draft, payload_size, &plan) :
-					    reserve(draft, sizeof(*record) + payload_size);
+	struct record *record = has_stack ? reserve_for_plan(draft, before_stack, &plan) :
+					    reserve(draft, sizeof(*record) + before_stack);
 
 	/* Not by the pointer: Linux 6.1 would believe that a second test of it could fail. */
 	barrier_var(draft->is_reserved);
@@ -187,8 +196,10 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 		return NULL;
 	*record = header;
 	copy_comm(record->comm, task);
+	if (statement_room(draft))
+		capture_statement((void *)(record + 1) + payload_size, task, is_sleeper);
 	if (has_stack)
-		capture_context((void *)(record + 1) + payload_size, draft->context, task,
+		capture_context((void *)(record + 1) + before_stack, draft->context, task,
 				draft->kernel_stack, &plan);
 	return record;
 }

@@ -93,6 +93,7 @@ static __always_inline void emit_wait(void *context, struct task_struct *task, _
 		.kind = kind,
 		.kernel_stack = kernel_stack,
 		.without_stack = kind != RECORD_OFF_CPU_START,
+		.without_statement = kind != RECORD_OFF_CPU_START,
 	};
 	struct record *record = record_begin(&draft, sizeof(*wait));
 
@@ -131,7 +132,7 @@ static __always_inline void start_wait(void *context, struct task_struct *task,
 			count_loss(settings.off_cpu_event, wait.since);
 		return;
 	}
-	if (settings.stack_mode != STACKS_OFF)
+	if (settings.stack_mode != STACKS_OFF || settings.queries)
 		emit_wait(context, task, bpf_ktime_get_ns(), &wait, RECORD_OFF_CPU_START,
 			  kernel_stack);
 }

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "statement_record.h"
+
 #define MAX_EVENTS 4096
 #define MAX_CGROUPS 64
 #define MAX_COUNTERS 128
@@ -78,6 +80,7 @@ struct settings {
 	__u32 thinning;
 	__u32 counts_ticks;
 	__u32 has_where;
+	__u32 queries;
 	__u32 syscall_strings;
 	__u32 switch_event;
 	__u32 has_off_cpu;
@@ -166,7 +169,8 @@ enum record_kind {
 	RECORD_LOSS, /* made by the loader: `period` records of the event were lost */
 };
 
-/* Followed by `payload_size` bytes, and then by a struct stack_capture if `has_stack`. */
+/* Followed by `payload_size` bytes, a struct statement and a struct stack_capture, if it has them.
+ */
 struct record {
 	__u64 time;
 	__u64 ip;
@@ -180,6 +184,7 @@ struct record {
 	__u16 payload_size;
 	__u16 code_pages; /* the low bits of how many its process has; 0 if it has none */
 	__u16 cpu : 13;
+	__u16 has_statement : 1;
 	__u16 has_stack : 1;
 };
 

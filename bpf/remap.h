@@ -19,7 +19,7 @@ static __always_inline bool draft_remap(struct draft *draft, void *context, cons
 	    !draft_take_time(draft))
 		return false;
 	draft->kind = RECORD_REMAP;
-	draft->without_stack = true;
+	draft->without_stack = draft->without_statement = true;
 	return true;
 }
 

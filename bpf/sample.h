@@ -144,9 +144,10 @@ static __always_inline bool weigh_spread_tick(struct draft *draft, __u64 cookie)
 }
 
 /* The registers are those of the task's previous entry, so its stack would be wrong. */
-static __always_inline void disown_user_stack(struct record *record)
+static __always_inline void disown_user_stack(const struct draft *draft, struct record *record)
 {
-	struct stack_capture *stack = (void *)(record + 1) + settings.sample_payload_size;
+	struct stack_capture *stack =
+		(void *)(record + 1) + settings.sample_payload_size + statement_room(draft);
 
 	stack->registers[WORD_IP] = 0;
 	stack->user_bytes = 0;
@@ -188,7 +189,7 @@ static __always_inline void emit_sample(struct draft *draft, __u32 event,
 	fill_sample_payload((void *)(record + 1), draft, memory, variant);
 	if (variant == ANY_SAMPLE && settings.stack_mode != STACKS_OFF && settings.has_hardware &&
 	    event_state(event)->flags & FROM_NMI && interrupted_entry(draft->context, draft->task))
-		disown_user_stack(record);
+		disown_user_stack(draft, record);
 	record_submit(draft, record);
 }
 

@@ -14,10 +14,11 @@ MAY_USE = {
     "symbol": "base model bpf proc",
     "unwind": "base model bpf proc symbol",
     "memory": "base model bpf proc symbol",
+    "query": "base model bpf proc symbol",
     "format": "base model",
-    "resolve": "base model bpf proc symbol unwind memory",
+    "resolve": "base model bpf proc symbol unwind memory query",
     "perfdata": "base model bpf event proc symbol resolve format",
-    "session": "base model bpf event proc capture symbol resolve format",
+    "session": "base model bpf event proc capture symbol query resolve format",
     "cli": "base model bpf event proc capture resolve format perfdata session",
 }
 

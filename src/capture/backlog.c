@@ -71,11 +71,6 @@ static size_t trim_to_used(struct stack_capture *stack)
 	return skipped;
 }
 
-static struct stack_capture *stack_of(const struct record *record)
-{
-	return (void *)((u8 *)(record + 1) + record->payload_size);
-}
-
 /* Copies all but the user's stack. */
 static struct record *record_borrow(struct buffer *to, const struct record *record)
 {
@@ -84,9 +79,12 @@ static struct record *record_borrow(struct buffer *to, const struct record *reco
 	*copy = *record;
 	if (record->payload_size)
 		memcpy(copy + 1, record + 1, record->payload_size);
+	if (record->has_statement)
+		memcpy(record_statement(copy), record_statement(record),
+		       offsetof(struct statement, text) + record_statement(record)->length);
 	if (record->has_stack) {
-		const struct stack_capture *whole = stack_of(record);
-		struct stack_capture *stack = stack_of(copy);
+		const struct stack_capture *whole = record_stack(record);
+		struct stack_capture *stack = record_stack(copy);
 
 		memcpy(stack, whole, (u8 *)&whole->kernel[whole->kernel_depth] - (u8 *)whole);
 		stack->lent_at = (u64)(whole + 1) + trim_to_used(stack);
@@ -97,7 +95,7 @@ static struct record *record_borrow(struct buffer *to, const struct record *reco
 
 static void end_loan(struct record *record)
 {
-	struct stack_capture *stack = stack_of(record);
+	struct stack_capture *stack = record_stack(record);
 
 	if (!record->has_stack || !stack->lent_at)
 		return;
@@ -118,8 +116,8 @@ struct record *batch_borrow(struct batch *batch, const struct record *record)
 	struct record *copy = record_borrow(&batch->records, record);
 
 	/* A chain of return addresses has no base, and is short. */
-	if (copy->has_stack && stack_of(copy)->base)
-		batch->lent_bytes += stack_of(copy)->user_bytes;
+	if (copy->has_stack && record_stack(copy)->base)
+		batch->lent_bytes += record_stack(copy)->user_bytes;
 	else
 		end_loan(copy);
 	return copy;

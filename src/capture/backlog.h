@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "bpf/records.h"
+#include "capture/record.h"
 #include "model/change.h"
 
 /* Past these, records stay in the rings, which count what they then lose. */
@@ -54,14 +54,6 @@ void backlog_recycle(struct backlog *backlog, struct batch *batch);
 
 /* Appends a record, less the part of its stack that is not in use, and returns the copy. */
 struct record *record_copy(struct buffer *to, const struct record *record);
-
-static inline size_t record_size(const struct record *record)
-{
-	size_t size = sizeof(*record) + record->payload_size;
-	const struct stack_capture *stack = (const void *)((const u8 *)record + size);
-
-	return record->has_stack ? size + sizeof(*stack) + stack->user_bytes : size;
-}
 
 void changes_add(struct buffer *changes, const struct change *change);
 

@@ -31,6 +31,8 @@ static u64 wanted_ring(const struct event_list *list, const struct program_optio
 {
 	u64 record = options->stack_mode == STACKS_OFF ? TYPICAL_RECORD : TYPICAL_STACK, bytes = 0;
 
+	record += options->queries ? sizeof(struct statement) : 0;
+
 	if (list->options.counting)
 		return MAX_RING / 8;
 	array_for_each(event, &list->events) {

@@ -3,6 +3,7 @@
 #include <tgprof.skel.h>
 
 #include "base/fs.h"
+#include "capture/statements.h"
 #include "event/prefilter.h"
 
 #define MAX_WAITING_THREADS 65536
@@ -132,6 +133,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 		.record_cgroup = options->record_cgroup,
 		.wake_bytes = sizes->wake_bytes,
 		.min_block_ns = options->min_block_ns,
+		.queries = options->queries,
 		.stack_mode = options->stack_mode,
 		.stack_pages = program_stack_pages(options),
 		.counting = list->options.counting,
@@ -144,6 +146,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	skeleton->bss->control.launched_pid = options->launched_pid;
 	choose_event_programs(skeleton, list);
 	choose_other_programs(skeleton, options, list);
+	statements_configure(skeleton, options->queries);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));
 	if (settings->has_off_cpu) {

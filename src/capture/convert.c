@@ -1,5 +1,7 @@
 #include "capture/convert.h"
 
+#include "capture/record.h"
+
 void converter_init(struct converter *converter, const struct event_list *events,
 		    enum stack_mode stack_mode, struct raw_sink *sink)
 {
@@ -55,8 +57,7 @@ static void add_remap(struct converter *converter, const struct record *record)
 
 static struct raw_stack stack_of(const struct record *record, bool is_chain)
 {
-	const struct stack_capture *capture =
-		(const void *)((const u8 *)(record + 1) + record->payload_size);
+	const struct stack_capture *capture = record_stack(record);
 	struct raw_stack stack = {
 		.kernel = (const u64 *)capture->kernel,
 		.kernel_depth = capture->kernel_depth,
@@ -119,6 +120,7 @@ static void add_sample(struct converter *converter, const struct record *record)
 		.comm = comm,
 		.cgroup_id = record->cgroup_id,
 		.code_pages = record->code_pages,
+		.statement = record->has_statement ? record_statement(record) : NULL,
 		.access = event->has_address ? (const void *)(record + 1) : NULL,
 	};
 

@@ -20,7 +20,7 @@ int counters_init(struct counters *counters, struct sources *sources, u32 slots_
 				       xcalloc(sources->events->events.count, sizeof(bool)) };
 
 	void *memory = mmap(NULL, mapped_size(counters), PROT_READ, MAP_SHARED,
-			    program_cpu_counts_fd(sources->program), 0);
+			    program_map_fd(sources->program, "cpu_counts"), 0);
 
 	if (memory == MAP_FAILED)
 		return log_error("cannot map the counts: %s", strerror(errno));
@@ -43,8 +43,8 @@ int counters_connect(struct counters *counters, u32 cpu)
 	u32 key = cpu * counters->slots_per_cpu;
 
 	array_for_each(source, &counters->sources->by_cpu[cpu].list.all) {
-		if (bpf_map_update_elem(program_counters_fd(counters->sources->program), &key,
-					&source->fd, BPF_ANY))
+		if (bpf_map_update_elem(program_map_fd(counters->sources->program, "counters"),
+					&key, &source->fd, BPF_ANY))
 			return log_error(
 				"cannot count '%s' from BPF: %s",
 				counters->sources->events->events.items[source->event].name,

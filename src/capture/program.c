@@ -235,14 +235,9 @@ u64 program_misses(const struct program *program)
 	return misses;
 }
 
-int program_counters_fd(const struct program *program)
+int program_map_fd(const struct program *program, const char *name)
 {
-	return bpf_map__fd(program->skeleton->maps.counters);
-}
-
-int program_cpu_counts_fd(const struct program *program)
-{
-	return bpf_map__fd(program->skeleton->maps.cpu_counts);
+	return bpf_object__find_map_fd_by_name(program->skeleton->obj, name);
 }
 
 void program_flush_counts(const struct program *program, u32 cpu)

@@ -12,6 +12,7 @@ struct program_options {
 	enum filter_mode filter_mode;
 	u32 launched_pid;
 	bool follows_children, record_cgroup, count_by_thread, has_deadline, verbose;
+	bool queries, wakers;
 	u32 cgroup_count;
 	u64 cgroup_ids[MAX_CGROUPS];
 	enum stack_mode stack_mode;
@@ -78,8 +79,9 @@ const char *program_name_address(const struct program *program, u64 address);
 /* How often the kernel skipped one of our programs because it was already running on that CPU. */
 u64 program_misses(const struct program *program);
 
+/* By the map's name in bpf/. */
+int program_map_fd(const struct program *program, const char *name);
+
 /* For counting. */
-int program_counters_fd(const struct program *program);
-int program_cpu_counts_fd(const struct program *program);
 void program_flush_counts(const struct program *program, u32 cpu);
 int program_attach_deadline(const struct program *program, int perf_fd);

@@ -26,6 +26,8 @@ enum {
 	OPTION_MEM_SOURCE,
 	OPTION_LDLAT,
 	OPTION_MIN_BLOCK,
+	OPTION_WAKERS,
+	OPTION_QUERIES,
 	OPTION_LINES,
 	OPTION_UNWIND,
 	OPTION_STACK_SIZE,
@@ -63,6 +65,8 @@ static const struct known_option {
 	{ "mem-source", OPTION_MEM_SOURCE, true, SAMPLING },
 	{ "ldlat", OPTION_LDLAT, true, SAMPLING },
 	{ "min-block", OPTION_MIN_BLOCK, true, SAMPLING },
+	{ "wakers", OPTION_WAKERS, false, SAMPLING },
+	{ "queries", OPTION_QUERIES, false, SAMPLING },
 	{ "stacks", 'g', false, COMMAND_RECORD },
 	{ "lines", OPTION_LINES, false, SAMPLING | COMMAND_REPORT },
 	{ "unwind", OPTION_UNWIND, true, COMMAND_RECORD },
@@ -276,6 +280,8 @@ static void apply_flag(struct options *options, int key)
 	options->run.target.children |= key == OPTION_CHILDREN;
 	options->run.capture.program.verbose |= key == OPTION_VERBOSE;
 	options->naming.lines |= key == OPTION_LINES;
+	options->naming.queries |= key == OPTION_QUERIES;
+	options->run.capture.program.wakers |= key == OPTION_WAKERS;
 	options->help |= key == 'h';
 	options->version |= key == OPTION_VERSION;
 	if (key == 'g' && !options->naming.stack_mode)
@@ -415,6 +421,7 @@ static void settle_sampling(struct options *options)
 		apply_flag(options, 'g');
 	run->where = options->filter.where;
 	run->capture.program.stack_mode = options->naming.stack_mode;
+	run->capture.program.queries = options->naming.queries;
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 }
 

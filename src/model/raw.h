@@ -66,6 +66,7 @@ struct raw_sample {
 	u16 code_pages; /* see proc/unmapped.h; 0 if unknown */
 
 	const struct raw_stack *stack;	     /* NULL if there is none */
+	const struct statement *statement;   /* NULL if none was copied */
 	const struct sample_payload *access; /* for an event with addresses */
 
 	bool has_fields;

@@ -7,6 +7,7 @@
 #include "memory/region.h"
 #include "memory/source.h"
 #include "proc/unmapped.h"
+#include "query/query.h"
 #include "resolve/nextrun.h"
 #include "symbol/hints.h"
 #include "symbol/kernel.h"
@@ -42,7 +43,8 @@ struct resolver {
 	/* Reused from one sample to the next. */
 	struct frames frames;
 	ARRAY(struct field) fields;
-	struct field extras[1];
+	struct field extras[2];
+	struct query_reader query;
 	char strings[MAX_SYSCALL_STRINGS][PATH_MAX];
 };
 
@@ -232,6 +234,10 @@ static void add_extras(struct resolver *resolver, const struct raw_sample *raw,
 	if (resolver->options.cgroups)
 		resolver->extras[sample->extra_count++] =
 			field_of_text("cgroup", host->cgroup_name(host, raw->cgroup_id, raw->tid));
+	if (resolver->options.queries)
+		resolver->extras[sample->extra_count++] = field_of_text(
+			"query",
+			raw->statement ? query_of(&resolver->query, raw->statement) : NULL);
 }
 
 /* Brings what is known of the sample's process up to the sample's time. */
@@ -355,6 +361,7 @@ void resolver_destroy(struct resolver *resolver)
 	kernel_names_deinit(&resolver->kernel);
 	regions_deinit(&resolver->regions);
 	hints_deinit(&resolver->hints);
+	query_reader_deinit(&resolver->query);
 	free(resolver->fields.items);
 	free(resolver->frames.all.items);
 	free(resolver->tallies.items);
