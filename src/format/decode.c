@@ -112,7 +112,7 @@ struct decoder *decoder_create(struct catalog *events)
 	decoder->events = events;
 	saved_places_init(&decoder->places);
 	for (const struct key *key = sample_keys; key->name; key++) {
-		if (key_is_saved(key))
+		if (key_is_saved(key) && key->holder != IN_WAKER)
 			add_key(decoder, key);
 	}
 	add_member(&decoder->of_line, "event", READ_EVENT, NULL);

@@ -286,18 +286,36 @@ static void add_memory(struct json_state *state, struct buffer *out,
 	buffer_add_char(out, '}');
 }
 
-static void add_stack(struct json_state *state, struct buffer *out, const struct sample *sample)
+static void add_stack(struct json_state *state, struct buffer *out, const struct frame *stack,
+		      u32 depth, enum stack_end end)
 {
 	buffer_add_text(out, ",\"stack\":[");
-	for (u32 i = 0; i < sample->depth; i++) {
+	for (u32 i = 0; i < depth; i++) {
 		buffer_add_char(out, '{');
-		add_frame_keys(state, out, &sample->stack[i]);
+		add_frame_keys(state, out, &stack[i]);
 		buffer_add_text(out, "},");
 	}
-	if (sample->depth)
+	if (depth)
 		out->length--;
 	buffer_add_text(out, "],\"stack_end\":");
-	json_add_string(out, stack_end_names[sample->stack_end]);
+	json_add_string(out, stack_end_names[end]);
+}
+
+static void add_waker(struct json_state *state, struct buffer *out, const struct waker *waker)
+{
+	buffer_add_text(out, ",\"waker\":");
+	if (!waker) {
+		buffer_add_text(out, "null");
+		return;
+	}
+
+	size_t first_comma = out->length;
+
+	add_keys_of(state, out, IN_WAKER, waker);
+	out->data[first_comma] = '{';
+	if (waker->stack_end)
+		add_stack(state, out, waker->stack, waker->depth, waker->stack_end);
+	buffer_add_char(out, '}');
 }
 
 static void add_time(struct json_state *state, struct buffer *out, u64 time)
@@ -324,6 +342,11 @@ static void write_sample(struct format_context *context, const struct sample *sa
 	buffer_add_unsigned(out, sample->cpu);
 	buffer_add_text(out, ",\"period\":");
 	buffer_add_unsigned(out, sample->period);
+	if (sample->ended) {
+		buffer_add_text(out, ",\"ended\":");
+		buffer_add_unsigned(out, sample->ended / NS_PER_SEC);
+		buffer_add_microseconds(out, sample->ended);
+	}
 	buffer_add_char(out, ',');
 	add_frame_keys(state, out, &sample->leaf);
 	if (sample->has_datum)
@@ -344,7 +367,9 @@ static void write_sample(struct format_context *context, const struct sample *sa
 		add_value(out, &sample->extras[i]);
 	}
 	if (sample->stack_end)
-		add_stack(state, out, sample);
+		add_stack(state, out, sample->stack, sample->depth, sample->stack_end);
+	if (sample->has_waker)
+		add_waker(state, out, sample->waker);
 	buffer_add_text(out, "}\n");
 }
 

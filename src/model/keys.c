@@ -143,6 +143,28 @@ static bool get_cacheline(const void *datum, struct buffer *scratch UNUSED, stru
 	return give_block(value, datum, CACHE_LINE_BYTES);
 }
 
+static bool get_waker(const void *holder, struct buffer *scratch UNUSED, struct field *value)
+{
+	const struct sample *sample = holder;
+
+	return sample->has_waker && give_text(value, sample->waker ? sample->waker->comm : NULL);
+}
+
+static bool get_waker_query(const void *holder, struct buffer *scratch UNUSED, struct field *value)
+{
+	const struct waker *waker = holder;
+
+	return waker->has_query && give_text(value, waker->query);
+}
+
+static void set_waker_query(void *holder, const struct field *value)
+{
+	struct waker *waker = holder;
+
+	waker->has_query = true;
+	waker->query = value->text;
+}
+
 #define MEMBER(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)0)->member)
 #define SAMPLE(member) .holder = IN_SAMPLE, MEMBER(struct sample, member)
 #define FRAME(member) .holder = IN_FRAME, MEMBER(struct frame, member)
@@ -151,6 +173,8 @@ static bool get_cacheline(const void *datum, struct buffer *scratch UNUSED, stru
 #define DATUM(member) OF_DATUM, MEMBER(struct datum, member)
 #define OF_NEXT_DATUM .holder = IN_NEXT_DATUM, .need = NEEDS_MEMORY_TIMER
 #define NEXT_DATUM(member) OF_NEXT_DATUM, MEMBER(struct datum, member)
+#define OF_WAKER .holder = IN_WAKER, .need = NEEDS_WAKERS
+#define WAKER(member) OF_WAKER, MEMBER(struct waker, member)
 #define MEMORY(member) \
 	.holder = IN_MEMORY, .need = NEEDS_MEMORY_EVENT, MEMBER(struct memory_access, member)
 #define HARDWARE(member)                                             \
@@ -168,6 +192,7 @@ const struct key sample_keys[] = {
 	{ "comm", VALUE_TEXT, SAMPLE(comm) },
 	{ "cpu", VALUE_NUMBER, SAMPLE(cpu) },
 	{ "period", VALUE_NUMBER, SAMPLE(period) },
+	{ "ended", VALUE_TIME, SAMPLE(ended), .zero = ZERO_IS_ABSENT },
 	{ "process", VALUE_NUMBER, IN_SAMPLE, .get = get_process, .grouping = BY_PROCESS },
 	{ "thread", VALUE_NUMBER, IN_SAMPLE, .get = get_thread, .grouping = BY_THREAD },
 
@@ -205,8 +230,16 @@ const struct key sample_keys[] = {
 	{ "fields", VALUE_OBJECT, IN_SAMPLE, .get = get_fields, .set = set_fields,
 	  .need = NEEDS_FIELD },
 	{ "cgroup", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_CGROUP },
+	{ "query", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_QUERIES },
 	{ "stack_end", VALUE_TEXT, SAMPLE(stack_end), WORDS(stack_end_names),
 	  .zero = ZERO_IS_ABSENT, .need = NEEDS_STACKS },
+
+	{ "waker", VALUE_TEXT, IN_SAMPLE, .get = get_waker, .grouping = BY_WAKER,
+	  .need = NEEDS_WAKERS },
+	{ "waker.pid", VALUE_NUMBER, WAKER(pid), .zero = ZERO_IS_NULL },
+	{ "waker.tid", VALUE_NUMBER, WAKER(tid), .zero = ZERO_IS_NULL },
+	{ "waker.comm", VALUE_TEXT, WAKER(comm) },
+	{ "waker.query", VALUE_TEXT, OF_WAKER, .get = get_waker_query, .set = set_waker_query },
 	{},
 };
 
@@ -217,6 +250,11 @@ const struct key *key_find(const char *name)
 			return key;
 	}
 	return NULL;
+}
+
+bool key_needs_queries(const struct key *key)
+{
+	return key->need == NEEDS_QUERIES || key->get == get_waker_query;
 }
 
 static u64 load_number(const void *member, size_t size)
@@ -261,6 +299,7 @@ bool key_get_from(const struct key *key, const void *holder, struct buffer *scra
 /* Returns NULL if the sample has no such part. */
 static const void *holder_of(enum key_holder holder, const struct subject *subject)
 {
+	static const struct waker unknown_waker;
 	const struct sample *sample = subject->sample;
 	enum memory_source source = sample->memory.source;
 
@@ -273,6 +312,8 @@ static const void *holder_of(enum key_holder holder, const struct subject *subje
 		return sample->has_datum ? subject->datum : NULL;
 	case IN_NEXT_DATUM:
 		return sample->next_datum.address ? &sample->next_datum : NULL;
+	case IN_WAKER:
+		return sample->has_waker ? sample->waker ?: &unknown_waker : NULL;
 	case IN_MEMORY:
 		return source ? &sample->memory : NULL;
 	case IN_HARDWARE_MEMORY:

@@ -24,6 +24,7 @@ enum key_holder {
 	IN_PLACE,
 	IN_DATUM,
 	IN_NEXT_DATUM,
+	IN_WAKER,
 	IN_MEMORY,
 	IN_HARDWARE_MEMORY
 };
@@ -43,6 +44,7 @@ enum key_grouping {
 	BY_LINE,
 	BY_PROCESS,
 	BY_THREAD,
+	BY_WAKER,
 	BY_VARIABLE,
 	BY_NODE
 };
@@ -53,6 +55,8 @@ enum key_need {
 	NEEDS_STACKS,
 	NEEDS_LINES,
 	NEEDS_CGROUP,
+	NEEDS_QUERIES,
+	NEEDS_WAKERS,
 	NEEDS_ADDRESS,
 	NEEDS_MEMORY_EVENT,
 	NEEDS_MEMORY_HARDWARE,
@@ -109,6 +113,9 @@ static inline bool key_is_saved(const struct key *key)
 {
 	return key->set || !key->get;
 }
+
+/* "waker.query" needs them too, beside wakers. */
+bool key_needs_queries(const struct key *key);
 
 static inline bool key_is_of_frame(const struct key *key)
 {

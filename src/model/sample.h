@@ -132,9 +132,23 @@ struct event_label {
 	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
+#define INTERRUPT_COMM "[interrupt]"
+
+/* What ended a sleep. */
+struct waker {
+	u32 pid, tid;	  /* 0 for an interrupt, or a task outside our PID namespace */
+	const char *comm; /* INTERRUPT_COMM for a timer or a device */
+	bool has_query;
+	const char *query;
+	enum stack_end stack_end;
+	u32 depth;
+	const struct frame *stack; /* leaf first */
+};
+
 /* Valid only during the call that receives it. */
 struct sample {
-	u64 time; /* Unix nanoseconds */
+	u64 time;  /* Unix nanoseconds */
+	u64 ended; /* of a part of a wait that ended before `time`; otherwise 0 */
 	const struct event_label *event;
 	u64 period;
 	u32 pid, tid, cpu;
@@ -145,7 +159,8 @@ struct sample {
 	u32 depth;
 	const struct frame *stack; /* leaf first */
 
-	bool has_datum, has_fields;
+	bool has_datum, has_fields, has_waker;
+	const struct waker *waker; /* NULL if the sleep had not ended, or its end was not seen */
 	struct datum datum;
 	struct datum next_datum; /* what the same instruction accessed on a later run */
 	struct memory_access memory;
