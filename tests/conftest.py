@@ -95,6 +95,23 @@ def database():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    if not (harness.MYSQL / "bin/mysqld").exists():
+        reason = "MySQL is not installed: tools/setup.sh takes it from conda-forge with micromamba"
+        is_required = os.environ.get("CI") and shutil.which("micromamba")
+        pytest.fail(reason) if is_required else pytest.skip(reason)
+    with harness.mysql(rows=5000) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with harness.scratch_cgroup() as top, harness.postgresql(top / "db") as server:
+        server.cgroup = top / "db"
+        yield server
+
+
 @pytest.fixture
 def public_directory(cleanup):
     """A directory that every user can enter, with a copy of tgprof."""

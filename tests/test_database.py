@@ -1,7 +1,6 @@
 """Debian's MariaDB under sysbench, and its PostgreSQL under pgbench."""
 
 import re
-import subprocess
 import time
 from collections import Counter
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import TGPROF, output_of, running, wait_until
-from profiling import AS_NOBODY, Result, names, run, seconds
+from profiling import Result, names, run, seconds
 
 pytestmark = pytest.mark.needs("mariadbd", "sysbench", "jq")
 
@@ -103,21 +102,9 @@ def test_a_row_lock_wait_shows_under_its_function(database, attach):
 
 
 @pytest.mark.needs("pgbench")
-def test_postgresqls_stacks_are_whole(public_directory, cleanup):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    data = public_directory / "data"
-    output_of(*AS_NOBODY, programs / "initdb", "-N", "-U", "postgres", data, cwd="/")
-    server = cleanup.enter_context(
-        running(
-            [*AS_NOBODY, programs / "postgres", "-D", data, "-F", "-k", public_directory, "-h", ""]
-        )
-    )
-    cleanup.callback(lambda: (server.send_signal(3), server.wait()))
-    where = ["-h", str(public_directory), "-U", "postgres"]
-    wait_until(lambda: not subprocess.call([programs / "pg_isready", "-q", *where]), "PostgreSQL")
-    output_of("pgbench", "-i", *where, "postgres")
-    with running(["pgbench", "-c", 4, "-T", 60, *where, "postgres"]):
-        result = run("-p", server.pid, "--children", "-g", "-F", 999, "-d", 2)
+def test_postgresqls_stacks_are_whole(postgresql):
+    with postgresql.under_load():
+        result = run(*postgresql.target, "-g", "-F", 999, "-d", 2)
     assert len(result.count("pid")) >= 4
     assert result.share(lambda sample: sample["stack_end"] == "root") >= 0.99
     assert result.share(lambda sample: "PostgresMain" in names(sample)) > 0.7

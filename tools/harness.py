@@ -20,6 +20,9 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 TGPROF = Path(os.environ.get("TGPROF", BUILD / "tgprof")).resolve()
 WORKLOADS = ROOT / "tests" / "workloads"
 PATIENCE = 60.0
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+# tools/setup.sh installs conda-forge's MySQL here. Debian has none.
+MYSQL = Path(os.environ.get("MYSQL_PREFIX", ROOT / "build/mysql"))
 
 
 def words(command: Sequence[object]) -> list[str]:
@@ -150,14 +153,17 @@ def output_of(*command: object, **options: Any) -> str:
 
 
 class MariaDB:
-    """A private server with sysbench's tables, reachable only through its own socket."""
+    """A private MariaDB or MySQL with sysbench's tables, reachable only through its socket."""
 
-    def __init__(self, directory: Path, pid: int) -> None:
+    def __init__(self, directory: Path, pid: int, rows: int) -> None:
         self.socket = directory / "socket"
         self.pid = pid
+        self.rows = rows
+        self.target = ["-p", pid]
 
-    def client(self, sql: str) -> list[object]:
-        return ["mariadb", "--no-defaults", "-S", self.socket, "-Ne", sql]
+    def client(self, sql: str | None = None) -> list[object]:
+        """A command that runs `sql`, or else its standard input."""
+        return ["mariadb", "--no-defaults", "-S", self.socket, "-N", *(["-e", sql] if sql else [])]
 
     def sysbench(self, *arguments: object, test: str = "oltp_read_write") -> list[object]:
         return [
@@ -166,7 +172,7 @@ class MariaDB:
             f"--mysql-socket={self.socket}",
             "--mysql-user=root",
             "--tables=4",
-            "--table-size=50000",
+            f"--table-size={self.rows}",
             *arguments,
         ]
 
@@ -186,22 +192,96 @@ class MariaDB:
 
 
 @contextlib.contextmanager
-def mariadb(cgroup: Path | None = None) -> Iterator[MariaDB]:
+def serving_sysbench(
+    command: Sequence[object], directory: Path, cgroup: Path | None, rows: int
+) -> Iterator[MariaDB]:
+    private = [
+        "--skip-networking",
+        f"--socket={directory}/socket",
+        "--innodb-buffer-pool-size=256M",
+        "--innodb-flush-log-at-trx-commit=0",
+    ]
+    with running(in_cgroup(cgroup, *command, *private)) as process:
+        server = MariaDB(directory, process.pid, rows)
+        wait_until(server.socket.exists, "the server's socket")
+        output_of(*server.client("create database sbtest"))
+        output_of(*server.sysbench("--threads=2", "prepare"))
+        yield server
+
+
+@contextlib.contextmanager
+def mariadb(
+    cgroup: Path | None = None, options: Sequence[str] = (), rows: int = 50000
+) -> Iterator[MariaDB]:
     with tempfile.TemporaryDirectory(prefix="tgprof-") as name:
-        directory = Path(name)
-        common = ["--no-defaults", f"--datadir={directory}/data", "--user=root"]
+        common = ["--no-defaults", f"--datadir={name}/data", "--user=root"]
         output_of("mariadb-install-db", *common, "--skip-test-db")
-        command = [
-            shutil.which("mariadbd") or "/usr/sbin/mariadbd",
-            *common,
-            "--skip-networking",
-            f"--socket={directory}/socket",
-            "--innodb-buffer-pool-size=256M",
-            "--innodb-flush-log-at-trx-commit=0",
-        ]
-        with running(in_cgroup(cgroup, *command)) as process:
-            server = MariaDB(directory, process.pid)
-            wait_until(server.socket.exists, "MariaDB's socket")
-            output_of(*server.client("create database sbtest"))
-            output_of(*server.sysbench("--threads=2", "prepare"))
+        command = [shutil.which("mariadbd") or "/usr/sbin/mariadbd", *common, *options]
+        with serving_sysbench(command, Path(name), cgroup, rows) as server:
             yield server
+
+
+@contextlib.contextmanager
+def mysql(cgroup: Path | None = None, rows: int = 50000) -> Iterator[MariaDB]:
+    with tempfile.TemporaryDirectory(prefix="tgprof-") as name:
+        command = [MYSQL / "bin/mysqld", "--no-defaults", f"--datadir={name}/data", "--user=root"]
+        command += ["--skip-log-bin", "--innodb-doublewrite=0"]
+        output_of(*command, "--initialize-insecure", "--innodb-flush-method=nosync")
+        with serving_sysbench([*command, "--mysqlx=0"], Path(name), cgroup, rows) as server:
+            yield server
+
+
+class PostgreSQL:
+    """A private cluster, reachable only through its own socket."""
+
+    def __init__(self, directory: Path) -> None:
+        newest = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        self.programs = Path(os.environ.get("POSTGRESQL_PROGRAMS", newest))
+        self.where: list[object] = ["-h", directory, "-U", "postgres"]
+        data = directory / "data"
+        directory.chmod(0o1777)
+        output_of(*AS_NOBODY, self.programs / "initdb", "-N", "-U", "postgres", data, cwd="/")
+        self.command = [*AS_NOBODY, self.programs / "postgres", "-D", data, "-F", "-k", directory]
+        self.command += ["-h", ""]
+        self.pid = 0
+
+    @property
+    def target(self) -> list[object]:
+        return ["-p", self.pid, "--children"]
+
+    def wait_until_ready(self) -> None:
+        is_ready = words([self.programs / "pg_isready", "-q", *self.where])
+        wait_until(lambda: not subprocess.call(is_ready), "PostgreSQL")
+
+    def client(self, sql: str | None = None) -> list[object]:
+        """A command that runs `sql`, or else its standard input."""
+        return [self.programs / "psql", "-XAtq", *self.where, *(["-c", sql] if sql else [])]
+
+    def pgbench(self, *arguments: object) -> list[object]:
+        return [self.programs / "pgbench", *self.where, *arguments, "postgres"]
+
+    @contextlib.contextmanager
+    def under_load(self, *arguments: object) -> Iterator[None]:
+        with running(self.pgbench("-n", "-c", 4, "-T", 3600, *arguments)):
+            query = self.client(
+                "select count(*) >= 4 from pg_stat_activity where application_name = 'pgbench'"
+            )
+            wait_until(lambda: output_of(*query).strip() == "t", "pgbench to connect")
+            yield
+
+
+@contextlib.contextmanager
+def postgresql(cgroup: Path | None = None) -> Iterator[PostgreSQL]:
+    """A running cluster with pgbench's tables."""
+    with tempfile.TemporaryDirectory(prefix="tgprof-") as name:
+        server = PostgreSQL(Path(name))
+        with running(in_cgroup(cgroup, *server.command), cwd="/") as process:
+            try:
+                server.pid = process.pid
+                server.wait_until_ready()
+                output_of(*server.pgbench("-i"))
+                yield server
+            finally:
+                # Its children have sessions of their own, so only it can end them.
+                process.send_signal(signal.SIGQUIT)
+                process.wait()

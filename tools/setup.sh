@@ -40,6 +40,13 @@ install_missing() {
 	[ -z "$missing" ] || (install_without_starting_services $missing)
 }
 
+# Debian has no MySQL. Without micromamba, its tests are skipped.
+install_mysql() {
+	if [ ! -x build/mysql/bin/mysqld ] && command -v micromamba > /dev/null; then
+		micromamba create -qy -p "$PWD/build/mysql" -c conda-forge mysql-server
+	fi
+}
+
 if is_ubuntu; then
 	BUILD_PACKAGES="$BUILD_PACKAGES linux-tools-generic"
 else
@@ -56,11 +63,13 @@ demo)
 	;;
 test)
 	install_missing $BUILD_PACKAGES $TEST_PACKAGES
+	install_mysql
 	make -j"$(getconf _NPROCESSORS_ONLN)" all build/unit-tests
 	as_root make test
 	;;
 ci)
 	install_missing $BUILD_PACKAGES $TEST_PACKAGES $CI_PACKAGES
+	install_mysql
 	;;
 *)
 	echo "usage: $0 demo | test | ci" >&2
