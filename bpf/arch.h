@@ -11,6 +11,7 @@
 	}
 #define WORD_SYSCALL_NUMBER 15
 #define WORD_GOROUTINE 1
+#define NUMBER_FUTEX 202
 #define NUMBER_MUNMAP 11
 #define NUMBER_MREMAP 25
 #define RED_ZONE 128
@@ -39,6 +40,7 @@ static __always_inline __u32 syscall_number(const __u64 *registers)
 	}
 #define WORD_SYSCALL_NUMBER 35
 #define WORD_GOROUTINE 28
+#define NUMBER_FUTEX 98
 #define NUMBER_MUNMAP 215
 #define NUMBER_MREMAP 216
 #define RED_ZONE 0
@@ -60,6 +62,8 @@ static __always_inline __u32 syscall_number(const __u64 *registers)
 }
 
 #endif
+
+#define NUMBER_FUTEX_WAIT 455
 
 static __always_inline bool is_kernel_address(__u64 address)
 {

@@ -44,9 +44,8 @@ int on_fork_with_table(__u64 *args)
 
 	if (settings.filter_mode == FILTER_PROCESSES || settings.filter_mode == FILTER_THREADS)
 		mark_child((void *)args[0], child);
-	/* A task whose last switch was missed has left its key behind, which this one may have. */
 	if (settings.has_off_cpu)
-		forget_state(child);
+		begin_first_wait(child);
 	if (settings.counting) {
 		end_crediting(child);
 		if (is_target(child))

@@ -85,6 +85,9 @@ struct settings {
 	__u32 switch_event;
 	__u32 has_off_cpu;
 	__u32 off_cpu_event;
+	__u32 wait_frequency;		   /* 0 to keep every wait */
+	__u32 sees_resumes;		   /* a hook runs in each thread as it gets a CPU */
+	__s32 preempt_count_from_runqueue; /* the distance between two per-CPU variables */
 	__u32 counting;
 	__u32 counter_count;
 	__u32 count_by_thread;
@@ -161,9 +164,10 @@ enum {
 
 enum record_kind {
 	RECORD_SAMPLE,
-	RECORD_OFF_CPU_START, /* holds the stack for the wait that begins */
-	RECORD_OFF_CPU_PART,
-	RECORD_OFF_CPU_END,
+	RECORD_WAIT_START, /* only holds a wait's stack and statement */
+	RECORD_WAIT_PART,  /* the wait still lasts */
+	RECORD_WAIT_END,
+	RECORD_WAKER, /* holds those of a thread that ends a sleep */
 	RECORD_COUNTS,
 	RECORD_REMAP,
 	RECORD_LOSS, /* made by the loader: `period` records of the event were lost */
@@ -227,11 +231,54 @@ struct switch_payload {
 	__s32 next_prio;
 };
 
+enum wait_cause {
+	CAUSE_SLEEP,
+	CAUSE_IO,
+	CAUSE_PREEMPTION,
+	CAUSE_BIRTH
+};
+
+/* In the order in which they are taken to happen. */
+enum wait_part {
+	PART_ASLEEP,
+	PART_THROTTLED,
+	PART_RUNNABLE,
+	WAIT_PARTS
+};
+
+#define NO_SYSCALL (-1)
+/* A part of a wait weighs its length times its scale over this. */
+#define WHOLE_SCALE 1024
+/* off-cpu/freq=N/ keeps every part that is this long. */
+#define LONG_WAIT_NS 100000000
+
+struct waker_identity {
+	__u64 time; /* 0 if there is none */
+	__u32 pid, tid;
+	char comm[COMM_SIZE];
+	__u64 is_interrupt;
+};
+
 struct off_cpu_payload {
-	__u64 since, until; /* `until` is 0 at the start */
-	__u64 cgroup_id;    /* the one that the thread waits in */
-	__u32 cpu;	    /* the one that the thread left */
-	__u32 preempted;
+	/* These are where a struct sample_payload has them. `lock` is 0 outside a futex call. */
+	__u64 lock, thread_pointer, heap_start;
+
+	__u64 since;
+	__u64 lengths[WAIT_PARTS]; /* so far */
+	__u64 scales[WAIT_PARTS];  /* with `is_drawn`; 0 for a part that is dropped */
+	struct waker_identity waker;
+	__u64 cgroup_id; /* the one that the thread waits in */
+	__s32 syscall;
+	__u16 cpu; /* the one that the thread left */
+	__u8 cause;
+	__u8 is_drawn : 1;
+	/* The loader's. Its samples are each of one part, which `since` and `lengths` then give. */
+	__u8 part : 2;
+};
+
+struct waker_payload {
+	__u64 time;
+	__u64 sleeper_tid;
 };
 
 enum user_stack {

@@ -1,4 +1,5 @@
 /* The one BPF object. The loader loads only the programs that a run needs. */
+#include "blocked.h"
 #include "count.h"
 #include "members.h"
 #include "offcpu.h"
@@ -8,5 +9,6 @@
 #include "sched.h"
 #include "syscall.h"
 #include "trace.h"
+#include "waker.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

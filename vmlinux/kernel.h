@@ -48,6 +48,7 @@ struct thread_info {
 	unsigned long flags;
 	__u32 status; /* x86-64 */
 	__u32 cpu;
+	__u64 preempt_count; /* arm64 */
 };
 
 struct thread_struct {
@@ -57,7 +58,20 @@ struct thread_struct {
 	} uw; /* arm64 */
 };
 
+struct rq {
+	__u64 clock, clock_pelt;
+	unsigned long lost_idle_time;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+	int throttle_count;
+	__u64 throttled_clock_pelt, throttled_clock_pelt_time;
+	__u64 throttled_clock_self, throttled_clock_self_time; /* from 6.5 */
+};
+
 struct sched_entity {
+	struct cfs_rq *cfs_rq;
 	__u64 sum_exec_runtime, prev_sum_exec_runtime;
 	__u64 nr_migrations;
 };
@@ -69,6 +83,8 @@ struct task_struct {
 	int on_cpu;	  /* one byte in recent kernels */
 	unsigned int cpu; /* moved to thread_info in 5.16 */
 	int prio;
+	bool throttled; /* from 6.18 */
+	unsigned int in_iowait : 1;
 	struct sched_entity se;
 	unsigned long nvcsw, nivcsw;
 	unsigned long min_flt, maj_flt;

@@ -32,14 +32,13 @@ static u64 wanted_ring(const struct event_list *list, const struct program_optio
 	u64 record = options->stack_mode == STACKS_OFF ? TYPICAL_RECORD : TYPICAL_STACK, bytes = 0;
 
 	record += options->queries ? sizeof(struct statement) : 0;
-
 	if (list->options.counting)
 		return MAX_RING / 8;
 	array_for_each(event, &list->events) {
-		u64 rate = event->kind == &clock_kind && event->period ?
-				   NS_PER_SEC / event->period :
-				   event->frequency;
+		u64 rate = event_is_per_cpu(event) ? event->frequency : 0;
 
+		if (event->kind == &clock_kind && event->period)
+			rate = NS_PER_SEC / event->period;
 		bytes += rate ? MIN(rate * record / 4, MAX_TIMED_RING) : MAX_RING;
 	}
 	return power_of_two_above(bytes);

@@ -103,8 +103,7 @@ static int load(struct capture *capture, const struct capture_options *options,
 					     .sideband_size = budget->sideband_size,
 					     .only_cgroup_fd = options->only_cgroup_fd };
 	sources_init(&capture->sources);
-	drain_init(&capture->drain, &capture->sources, &capture->rings,
-		   options->program.min_block_ns);
+	drain_init(&capture->drain, &capture->sources, &capture->rings, &options->program);
 	return program_load(&capture->program, &options->program, &sizes, capture->events);
 }
 

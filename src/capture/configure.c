@@ -6,8 +6,6 @@
 #include "capture/statements.h"
 #include "event/prefilter.h"
 
-#define MAX_WAITING_THREADS 65536
-#define REMEMBERED_MOVES 1024
 #define ROOM_FOR_NEW_THREADS 16384
 #ifdef __x86_64__
 #define SYSCALL_FUNCTION(name) "__x64_sys_" name
@@ -149,10 +147,6 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	statements_configure(skeleton, options->queries);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));
-	if (settings->has_off_cpu) {
-		bpf_map__set_max_entries(skeleton->maps.waiting, MAX_WAITING_THREADS);
-		bpf_map__set_max_entries(skeleton->maps.moves, REMEMBERED_MOVES);
-	}
 	if (list->options.counting) {
 		bpf_map__set_max_entries(skeleton->maps.credited,
 					 threads_on_machine() + ROOM_FOR_NEW_THREADS);

@@ -3,12 +3,13 @@
 #include "capture/record.h"
 
 void converter_init(struct converter *converter, const struct event_list *events,
-		    enum stack_mode stack_mode, struct raw_sink *sink)
+		    const struct program_options *options, struct raw_sink *sink)
 {
 	*converter = (struct converter){
 		.events = events,
 		.raw_events = xcalloc(events->events.count, sizeof(struct raw_event)),
-		.stacks_are_chains = stack_mode == STACKS_WALK,
+		.stacks_are_chains = options->stack_mode == STACKS_WALK,
+		.has_wakers = options->wakers,
 		.sink = sink,
 	};
 	for (u32 i = 0; i < events->events.count; i++) {
@@ -99,39 +100,84 @@ static void add_fields(struct converter *converter, const struct event *event,
 	sample->field_count = decoded->fields.count;
 }
 
-static void add_sample(struct converter *converter, const struct record *record)
-{
-	const struct event *event = &converter->events->events.items[record->event];
-
-	/* In a PID namespace, a thread has no id in the last moments of its exit. */
-	if (!record->tid || (is_kernel_address(record->ip) ? event->skip_kernel : event->skip_user))
-		return;
-
-	char comm[COMM_SIZE + 1] = {};
+/* A raw sample, with what it points to. */
+struct converted {
+	struct raw_sample sample;
 	struct raw_stack stack;
-	struct raw_sample sample = {
+	char comm[COMM_SIZE + 1];
+};
+
+static const char *terminated(char to[COMM_SIZE + 1], const char *comm)
+{
+	to[COMM_SIZE] = '\0';
+	return memcpy(to, comm, COMM_SIZE);
+}
+
+static void convert(const struct converter *converter, const struct record *record,
+		    struct converted *to)
+{
+	const struct raw_event *event = &converter->raw_events[record->event];
+
+	to->sample = (struct raw_sample){
 		.time = record->time,
-		.event = &converter->raw_events[record->event],
+		.event = event,
 		.ip = record->ip,
 		.period = record->period,
 		.pid = record->pid,
 		.tid = record->tid,
 		.cpu = record->cpu,
-		.comm = comm,
+		.comm = terminated(to->comm, record->comm),
 		.cgroup_id = record->cgroup_id,
 		.code_pages = record->code_pages,
 		.statement = record->has_statement ? record_statement(record) : NULL,
 		.access = event->has_address ? (const void *)(record + 1) : NULL,
 	};
-
-	memcpy(comm, record->comm, COMM_SIZE);
 	if (record->has_stack) {
-		stack = stack_of(record, converter->stacks_are_chains);
-		sample.stack = &stack;
+		to->stack = stack_of(record, converter->stacks_are_chains);
+		to->sample.stack = &to->stack;
 	}
+}
+
+static void send_wait(struct converter *converter, const struct off_cpu_payload *wait,
+		      struct raw_sample *sample)
+{
+	u64 ended = wait->since + wait->lengths[wait->part];
+	struct raw_waker waker = { .comm = INTERRUPT_COMM };
+	struct converted context;
+	char comm[COMM_SIZE + 1];
+
+	if (!wait->lock || wait->cause == CAUSE_PREEMPTION)
+		sample->access = NULL;
+	sample->ended = ended + NS_PER_US <= sample->time ? ended : 0;
+	sample->has_waker = converter->has_wakers && wait->part == PART_ASLEEP;
+	if (sample->has_waker && wait->waker.time)
+		sample->waker = &waker;
+	if (sample->waker && !wait->waker.is_interrupt)
+		waker = (struct raw_waker){ .pid = wait->waker.pid,
+					    .tid = wait->waker.tid,
+					    .comm = terminated(comm, wait->waker.comm) };
+	if (converter->waker) {
+		convert(converter, converter->waker, &context);
+		waker.sample = &context.sample;
+	}
+	converter->sink->sample(converter->sink, sample);
+}
+
+static void add_sample(struct converter *converter, const struct record *record)
+{
+	const struct event *event = &converter->events->events.items[record->event];
+	struct converted converted;
+
+	/* In a PID namespace, a thread has no id in the last moments of its exit. */
+	if (!record->tid || (is_kernel_address(record->ip) ? event->skip_kernel : event->skip_user))
+		return;
+	convert(converter, record, &converted);
 	if (event->kind->decode)
-		add_fields(converter, event, record, &sample);
-	converter->sink->sample(converter->sink, &sample);
+		add_fields(converter, event, record, &converted.sample);
+	if (event->kind == &off_cpu_kind)
+		send_wait(converter, (const void *)(record + 1), &converted.sample);
+	else
+		converter->sink->sample(converter->sink, &converted.sample);
 }
 
 void converter_add_record(struct converter *converter, const struct record *record)
@@ -141,6 +187,7 @@ void converter_add_record(struct converter *converter, const struct record *reco
 	else if (record->kind == RECORD_LOSS)
 		converter->sink->loss(converter->sink, &converter->raw_events[record->event],
 				      record->time, record->period);
-	else
+	else if (record->kind == RECORD_SAMPLE)
 		add_sample(converter, record);
+	converter->waker = record->kind == RECORD_WAKER ? record : NULL;
 }

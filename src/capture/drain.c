@@ -10,17 +10,19 @@
 /* A ring wakes its reader at each quarter, and the first quarter is the other thread's. */
 #define STANDBY_EIGHTHS_FULL 3
 
-void drain_init(struct drain *drain, struct sources *sources, struct rings *rings, u64 min_block_ns)
+void drain_init(struct drain *drain, struct sources *sources, struct rings *rings,
+		const struct program_options *options)
 {
 	*drain = (struct drain){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.sources = sources,
 		.rings = rings,
+		.waits = { .min_block_ns = options->min_block_ns, .are_whole = options->wakers },
 		.losses = xcalloc(sources->events->events.count, sizeof(*drain->losses)),
 		.standby_epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 	};
-	sweep_init(&drain->sweep, min_block_ns);
+	sweep_init(&drain->sweep, options->min_block_ns);
 	drain->has_off_cpu = event_list_has_kind(sources->events, &off_cpu_kind);
 }
 
@@ -101,10 +103,10 @@ static bool add_record(void *context, const struct record *record)
 
 	/* Records can be a moment out of order where one program interrupted another. */
 	drain->reached = MAX(drain->reached, record->time);
-	if (record->kind < RECORD_OFF_CPU_START || record->kind > RECORD_OFF_CPU_END)
+	if (record_is_of_wait(record))
+		waits_update(&drain->waits, record, batch, drain->reached);
+	else
 		batch_borrow(batch, record)->time = drain->reached;
-	else if ((record = waits_update(&drain->waits, record, drain->is_finishing)))
-		record_copy(&batch->records, record)->time = drain->reached;
 	return !batch_is_full(batch);
 }
 
@@ -303,6 +305,6 @@ void drain_stop_standby(struct drain *drain)
 
 void drain_begin_last_sweep(struct drain *drain)
 {
-	drain->is_finishing = true;
+	drain->waits.is_finishing = true;
 	sweep_begin(&drain->sweep, drain->sources->program, true);
 }

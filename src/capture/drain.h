@@ -27,7 +27,7 @@ struct drain {
 	struct ring_loss *losses;
 	u64 remap_loss_reported;
 	u64 starters_due; /* since the start */
-	bool has_off_cpu, is_finishing;
+	bool has_off_cpu;
 	struct waits waits;
 	struct sweep sweep;
 
@@ -37,7 +37,7 @@ struct drain {
 };
 
 void drain_init(struct drain *drain, struct sources *sources, struct rings *rings,
-		u64 min_block_ns);
+		const struct program_options *options);
 void drain_deinit(struct drain *drain);
 
 /* Call it when the run has started, with the epoll set in which the rings wake their reader. */

@@ -11,6 +11,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "capture/configure.h"
+#include "capture/wait_hooks.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -115,7 +116,7 @@ static int attach_hooks(struct program *program)
  * page by page is a tenth of our start-up. So have it come from the heap, faulted in at one go.
  * Huge pages are slower on a guest that gives its free ones back to the host.
  */
-static int load_object(struct tgprof_bpf *skeleton, const struct event_list *list)
+static void prepare_heap(void)
 {
 	struct stat btf = {};
 
@@ -130,9 +131,17 @@ static int load_object(struct tgprof_bpf *skeleton, const struct event_list *lis
 
 	madvise(room, size, MADV_POPULATE_WRITE);
 	free(room);
-	configure_fexit(skeleton, list);
+}
 
-	int result = tgprof_bpf__load(skeleton);
+static int load_object(struct program *program, const struct program_options *options,
+		       const struct event_list *list)
+{
+	prepare_heap();
+	configure_fexit(program->skeleton, list);
+	if (wait_hooks_choose(program, options))
+		return -1;
+
+	int result = tgprof_bpf__load(program->skeleton) ? explain_load_failure(errno) : 0;
 
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	mallopt(M_TRIM_THRESHOLD, MIB);
@@ -159,9 +168,10 @@ int program_load(struct program *program, const struct program_options *options,
 {
 	libbpf_set_print(options->verbose ? print_libbpf : NULL);
 	*program = (struct program){ .skeleton = tgprof_bpf__open() };
-	if (!program->skeleton || configure_object(program->skeleton, options, sizes, list) ||
-	    load_object(program->skeleton, list))
+	if (!program->skeleton || configure_object(program->skeleton, options, sizes, list))
 		return explain_load_failure(errno);
+	if (load_object(program, options, list))
+		return -1;
 	program->control = &program->skeleton->bss->control;
 	program->events = program->skeleton->bss->events;
 	if (program_filters_by_id(options)) {
@@ -178,7 +188,7 @@ int program_load(struct program *program, const struct program_options *options,
 		if (!program->doorbell)
 			return explain_load_failure(errno);
 	}
-	return identify(program) ?: attach_hooks(program);
+	return identify(program) ?: attach_hooks(program) ?: wait_hooks_attach(program);
 }
 
 void program_deinit(struct program *program)

@@ -45,6 +45,7 @@ struct program {
 	u64 *members;	  /* a bit for each task id; NULL unless the filter is by id */
 	s64 clock_offset; /* not 0 only in a time namespace */
 	ARRAY(int) links;
+	int resume_probe; /* one of `links`, if the program on_resume_probe is loaded */
 	bool has_fexit;
 	struct ring_buffer *doorbell; /* NULL unless moves between cgroups are followed */
 };

@@ -68,14 +68,14 @@ static bool comes_from_user_mode(const struct event *event)
 
 int usercopy_check(const struct event_list *list)
 {
-	if (!list->options.stacks || !usercopy_can_hang())
+	if (!(list->options.stacks || list->options.queries) || !usercopy_can_hang())
 		return 0;
 	array_for_each(event, &list->events) {
 		if (!comes_from_user_mode(event))
 			return log_error(
-				"will not take stacks for '%s': that can hang this kernel, which lacks a fix from Linux 6.1.36 and 6.3.10; " USERCOPY_FIX
+				"will not take %s for '%s': that can hang this kernel, which lacks a fix from Linux 6.1.36 and 6.3.10; " USERCOPY_FIX
 				"; 'cpu-clock:u' is safe here",
-				event->name);
+				list->options.stacks ? "stacks" : "queries", event->name);
 	}
 	return 0;
 }

@@ -1,19 +1,27 @@
-/* Turns the starts, parts and ends of waits off the CPU into samples. */
+/* Turns the records of waits off the CPU into a sample for each state. */
 #pragma once
 
 #include "base/table.h"
-#include "capture/merge.h"
+#include "capture/backlog.h"
 
-/* Zeroed, it is empty. */
+/* Set the first two in a zeroed struct. */
 struct waits {
+	u64 min_block_ns;
+	bool are_whole;	   /* only a wait's end knows its waker, so nothing is reported before */
+	bool is_finishing; /* a wait is reported however recently it last was */
 	struct table by_tid;
 };
 
+static inline bool record_is_of_wait(const struct record *record)
+{
+	return record->kind >= RECORD_WAIT_START && record->kind <= RECORD_WAKER;
+}
+
 /*
- * Takes a RECORD_OFF_CPU_* record. Returns a sample that is valid until the next call, or NULL.
- * With `is_last`, a part is reported however recently the previous one was.
+ * Takes such a record, and adds the samples that it completes to the batch, stamped `time`. The
+ * record of a sample's waker comes just before it.
  */
-const struct record *waits_update(struct waits *waits, const struct record *record, bool is_last);
+void waits_update(struct waits *waits, const struct record *record, struct batch *batch, u64 time);
 
 /* Forgets the threads that nothing has been heard of since `time`. */
 void waits_forget(struct waits *waits, u64 time);

@@ -19,7 +19,7 @@ static bool takes_frequency(const struct event *event, const struct event_option
 
 static bool takes_period(const struct event *event, const struct event_options *options)
 {
-	return event->kind->rate != RATE_FIXED && !event->frequency &&
+	return event->kind->rate != RATE_WEIGHTED && !event->frequency &&
 	       event->period == options->period;
 }
 
@@ -51,6 +51,7 @@ static const struct need {
 	{ "period", takes_period,
 	  "-c applies to none of these events: it does not set off-cpu, an event with a rate of its own, or one that -F sets" },
 	{ "min-block", is_off_cpu, "--min-block applies only to off-cpu: add -e off-cpu" },
+	{ "wakers", is_off_cpu, "--wakers applies only to off-cpu: add -e off-cpu" },
 	{ "mem-source", takes_source,
 	  "--mem-source applies only to mem_loads and mem_stores: add -e mem_loads" },
 	{ "ldlat", takes_latency,
@@ -80,6 +81,8 @@ static int check_event(const struct event *event, bool counting)
 static bool can_have(const struct event *event, enum key_need need)
 {
 	switch (need) {
+	case NEEDS_WAKERS:
+		return event->kind == &off_cpu_kind;
 	case NEEDS_ADDRESS:
 		return event->has_address;
 	case NEEDS_MEMORY_EVENT:

@@ -414,6 +414,8 @@ static void settle_sampling(struct options *options)
 
 		needs_stacks |= need == NEEDS_STACKS;
 		options->naming.lines |= need == NEEDS_LINES;
+		options->naming.queries |= key_needs_queries(use->selector->key);
+		run->capture.program.wakers |= need == NEEDS_WAKERS;
 		run->capture.program.record_cgroup |= need == NEEDS_CGROUP;
 	}
 	free(uses.all.items);
@@ -423,6 +425,7 @@ static void settle_sampling(struct options *options)
 	run->capture.program.stack_mode = options->naming.stack_mode;
 	run->capture.program.queries = options->naming.queries;
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
+	run->event.queries = options->naming.queries;
 }
 
 /* What depends on the events is checked in applicable.c, once they are known. */

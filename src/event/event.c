@@ -43,7 +43,7 @@ static void choose_rate(struct event *event, const struct event_options *options
 {
 	if (event->period || event->frequency)
 		return;
-	if (event->kind->rate == RATE_FIXED)
+	if (event->kind->rate == RATE_WEIGHTED)
 		event->period = 1;
 	else if (event->kind->rate == RATE_THINNED)
 		event->period = options->period ?: 1;
@@ -57,12 +57,13 @@ static void choose_rate(struct event *event, const struct event_options *options
 
 static int check_rate(struct event *event, const struct event_options *options)
 {
-	if (event->frequency && !event_is_per_cpu(event))
+	if (event->frequency && !event_is_per_cpu(event) && event->kind->rate != RATE_WEIGHTED)
 		return log_error("'%s' has no frequency: use period=N to keep every Nth occurrence",
 				 event->name);
-	if (event->kind->rate == RATE_FIXED && event->period != 1)
-		return log_error("'%s' has no period: use --min-block to drop short waits",
-				 event->name);
+	if (event->kind->rate == RATE_WEIGHTED && event->period > 1)
+		return log_error(
+			"'%s' has no period: use freq=N to sample it, or --min-block to drop short waits",
+			event->name);
 	if (event->kind == &clock_kind && event->period && event->period < MIN_CLOCK_PERIOD_NS)
 		return log_error(
 			"a period of %lu is too short for '%s', which counts nanoseconds: give at least %d, or a rate with -F",
@@ -70,7 +71,7 @@ static int check_rate(struct event *event, const struct event_options *options)
 
 	u64 limit = MIN(options->max_frequency ?: UINT64_MAX, NS_PER_SEC / MIN_CLOCK_PERIOD_NS);
 
-	if (event->frequency > limit) {
+	if (event->frequency > limit && event_is_per_cpu(event)) {
 		log_note(
 			"sampling '%s' at %lu Hz, the most that kernel.perf_event_max_sample_rate allows",
 			event->name, limit);

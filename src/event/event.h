@@ -61,7 +61,7 @@ struct event_options {
 	u64 min_latency;
 	enum memory_choice memory_choice;
 	bool counting; /* for `stat`: nothing is sampled */
-	bool stacks;
+	bool stacks, queries;
 };
 
 struct event_list {

@@ -28,7 +28,7 @@ enum attachment_way {
 enum rate_way {
 	RATE_PERIODIC, /* the kernel takes a sample every so often */
 	RATE_THINNED,  /* every occurrence is seen, and BPF keeps one in so many of the target's */
-	RATE_FIXED,    /* every occurrence is kept */
+	RATE_WEIGHTED, /* every one is kept, unless the event itself names a frequency */
 };
 
 /* The parts of the BPF object that a kind may fill in before it is loaded. */

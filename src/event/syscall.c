@@ -44,6 +44,20 @@ int syscall_number(const char *call)
 	return -1;
 }
 
+const char *syscall_name(int number)
+{
+	static const char *names[MAX_SYSCALLS];
+	size_t recent = (size_t)number - FIRST_RECENT_CALL;
+
+	if (number < 0 || number >= MAX_SYSCALLS)
+		return NULL;
+	for (size_t i = 0; !names[number] && i < ARRAY_SIZE(numbers); i++) {
+		if (numbers[i].number == number)
+			names[number] = numbers[i].name;
+	}
+	return recent < ARRAY_SIZE(recent_calls) ? recent_calls[recent] : names[number];
+}
+
 /* `words` has a bar before and after each word. */
 static bool is_one_of(const char *word, const char *words)
 {

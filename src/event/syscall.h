@@ -9,5 +9,8 @@
 /* Takes the name that tracefs uses. Returns -1 for a call that is newer than this table. */
 int syscall_number(const char *call);
 
+/* The name that strace gives it. Returns NULL if there is none. */
+const char *syscall_name(int number);
+
 /* Formats give every argument as 8 unsigned bytes. This restores its width and its sign. */
 void syscall_narrow_argument(struct field_layout *field, const char *type);

@@ -55,6 +55,14 @@ struct raw_stack {
 	bool end_is_unknown;
 };
 
+/* What ended a sleep. */
+struct raw_waker {
+	u32 pid, tid; /* 0 for an interrupt, and for a task that our PID namespace cannot see */
+	const char *comm;
+	const struct raw_sample
+		*sample; /* has its stack and statement; NULL if they were not taken */
+};
+
 /* It and all that it points to are valid only during the call that receives it. */
 struct raw_sample {
 	u64 time; /* on the input's clock, which never runs backwards */
@@ -67,7 +75,11 @@ struct raw_sample {
 
 	const struct raw_stack *stack;	     /* NULL if there is none */
 	const struct statement *statement;   /* NULL if none was copied */
-	const struct sample_payload *access; /* for an event with addresses */
+	const struct sample_payload *access; /* NULL if it has no data address to describe */
+
+	u64 ended; /* when a part of a wait did, if that is before `time`; else 0 */
+	bool has_waker;
+	const struct raw_waker *waker; /* NULL if the sleep was not seen to end */
 
 	bool has_fields;
 	u32 field_count;

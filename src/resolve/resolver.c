@@ -41,10 +41,11 @@ struct resolver {
 	u64 stack_ends[STACK_BROKEN + 1];
 
 	/* Reused from one sample to the next. */
-	struct frames frames;
+	struct frames frames, waker_frames;
 	ARRAY(struct field) fields;
 	struct field extras[2];
-	struct query_reader query;
+	struct query_reader query, waker_query;
+	struct waker waker;
 	char strings[MAX_SYSCALL_STRINGS][PATH_MAX];
 };
 
@@ -90,11 +91,13 @@ static bool is_tracing_frame(const struct place *place)
 {
 	return !place->sym || after_prefix(place->sym, "bpf_") ||
 	       after_prefix(place->sym, "__bpf_trace_") ||
-	       after_prefix(place->sym, "__traceiter_") || after_prefix(place->sym, "perf_trace_");
+	       after_prefix(place->sym, "__traceiter_") ||
+	       after_prefix(place->sym, "perf_trace_") ||
+	       after_prefix(place->sym, "finish_task_switch");
 }
 
 static void add_kernel_frames(struct resolver *resolver, const struct raw_event *event,
-			      const struct raw_stack *stack)
+			      const struct raw_stack *stack, struct frames *frames)
 {
 	bool in_tracing = event->starts_in_tracing;
 
@@ -109,26 +112,26 @@ static void add_kernel_frames(struct resolver *resolver, const struct raw_event 
 		first = false;
 		in_tracing = in_tracing && is_tracing_frame(place);
 		if (!in_tracing)
-			frames_add(&resolver->frames, stack->kernel[i], place);
+			frames_add(frames, stack->kernel[i], place);
 	}
 }
 
 static enum stack_end add_frames(struct resolver *resolver, struct code_reader *reader,
 				 const struct raw_event *event, const struct raw_stack *stack,
-				 const struct frame *leaf)
+				 const struct frame *leaf, struct frames *frames)
 {
-	resolver->frames.all.count = resolver->frames.real_count = 0;
+	frames->all.count = frames->real_count = 0;
 	if (!stack) {
-		frames_add(&resolver->frames, leaf->ip, leaf->place);
+		frames_add(frames, leaf->ip, leaf->place);
 		return STACK_BROKEN;
 	}
 	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
 	if (!event->may_skid || is_kernel_address(leaf->ip))
-		add_kernel_frames(resolver, event, stack);
+		add_kernel_frames(resolver, event, stack, frames);
 
-	enum stack_end end = unwind_stack(reader, stack, &resolver->frames);
+	enum stack_end end = unwind_stack(reader, stack, frames);
 
-	if (event->may_skid && !skid_undo(reader, stack, leaf, &resolver->frames))
+	if (event->may_skid && !skid_undo(reader, stack, leaf, frames))
 		return STACK_BROKEN;
 	if (end == STACK_ROOT && stack->kernel_is_cut)
 		return STACK_TRUNCATED;
@@ -138,13 +141,14 @@ static enum stack_end add_frames(struct resolver *resolver, struct code_reader *
 static void add_stack(struct resolver *resolver, struct code_reader *reader,
 		      const struct raw_sample *raw, struct sample *sample)
 {
-	sample->stack_end = add_frames(resolver, reader, raw->event, raw->stack, &sample->leaf);
+	sample->stack_end = add_frames(resolver, reader, raw->event, raw->stack, &sample->leaf,
+				       &resolver->frames);
 	if (raw->stack && stack_loan_has_ended(&raw->stack->loan)) {
 		struct raw_stack copied = *raw->stack;
 
 		copied.bytes = copied.loan.copy;
-		sample->stack_end =
-			add_frames(resolver, reader, raw->event, &copied, &sample->leaf);
+		sample->stack_end = add_frames(resolver, reader, raw->event, &copied, &sample->leaf,
+					       &resolver->frames);
 	}
 	sample->stack = resolver->frames.all.items;
 	sample->depth = resolver->frames.all.count;
@@ -225,6 +229,11 @@ static const struct field *recover_strings(struct resolver *resolver, struct cod
 	return resolver->fields.items;
 }
 
+static const char *query_in(struct query_reader *reader, const struct raw_sample *raw)
+{
+	return raw->statement ? query_of(reader, raw->statement) : NULL;
+}
+
 static void add_extras(struct resolver *resolver, const struct raw_sample *raw,
 		       struct sample *sample)
 {
@@ -235,21 +244,22 @@ static void add_extras(struct resolver *resolver, const struct raw_sample *raw,
 		resolver->extras[sample->extra_count++] =
 			field_of_text("cgroup", host->cgroup_name(host, raw->cgroup_id, raw->tid));
 	if (resolver->options.queries)
-		resolver->extras[sample->extra_count++] = field_of_text(
-			"query",
-			raw->statement ? query_of(&resolver->query, raw->statement) : NULL);
+		resolver->extras[sample->extra_count++] =
+			field_of_text("query", query_in(&resolver->query, raw));
 }
 
-/* Brings what is known of the sample's process up to the sample's time. */
-static struct code_reader reader_for(struct resolver *resolver, const struct raw_sample *raw)
+/* Brings what is known of the machine up to a sample's time. */
+static void advance(struct resolver *resolver, u64 time)
 {
-	struct tracker *tracker = &resolver->tracker;
-
 	if (resolver->kernel_code_changed)
 		kernel_names_forget_loadable(&resolver->kernel);
 	resolver->kernel_code_changed = false;
-	tracker_advance(tracker, raw->time);
+	tracker_advance(&resolver->tracker, time);
+}
 
+static struct code_reader reader_for(struct resolver *resolver, const struct raw_sample *raw)
+{
+	struct tracker *tracker = &resolver->tracker;
 	struct process *process = tracker_process(tracker, raw->pid);
 
 	if (raw->code_pages && !tracker->keeps_data &&
@@ -262,11 +272,39 @@ static struct code_reader reader_for(struct resolver *resolver, const struct raw
 				     .tid = raw->tid };
 }
 
+static const struct waker *resolve_waker(struct resolver *resolver, const struct raw_waker *raw)
+{
+	const struct raw_sample *context = raw->sample;
+	struct waker *waker = &resolver->waker;
+
+	*waker = (struct waker){ .pid = raw->pid, .tid = raw->tid, .comm = raw->comm };
+	if (!context)
+		return waker;
+	waker->has_query = resolver->options.queries;
+	waker->query = query_in(&resolver->waker_query, context);
+	if (context->stack) {
+		struct code_reader reader = reader_for(resolver, context);
+		struct frames *frames = &resolver->waker_frames;
+
+		waker->stack_end =
+			add_frames(resolver, &reader, context->event, context->stack, NULL, frames);
+		waker->stack = frames->all.items;
+		waker->depth = frames->all.count;
+	}
+	return waker;
+}
+
 static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 {
 	struct resolver *resolver = (struct resolver *)input;
+
+	advance(resolver, raw->time);
+
+	const struct waker *waker = raw->waker ? resolve_waker(resolver, raw->waker) : NULL;
 	struct code_reader reader = reader_for(resolver, raw);
 	struct sample sample = {
+		.has_waker = raw->has_waker,
+		.waker = waker,
 		.time = resolver_wall_time(resolver, raw->time),
 		.event = &raw->event->label,
 		.period = raw->period,
@@ -280,7 +318,9 @@ static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 		.fields = raw->fields,
 	};
 
-	if (raw->event->has_address && !add_access(resolver, &reader, raw, &sample))
+	if (raw->ended)
+		sample.ended = sample.time - (raw->time - raw->ended);
+	if (raw->event->has_address && raw->access && !add_access(resolver, &reader, raw, &sample))
 		return;
 	sample.leaf = name_leaf(resolver, &reader, sample.leaf.ip);
 	if (resolver->options.stack_mode)
@@ -348,7 +388,7 @@ struct resolver *resolver_create(const struct resolver_options *options, struct 
 			     .budget = options->module_budget ?: DEFAULT_MODULE_BUDGET },
 	};
 	resolver->kernel.host = host;
-	resolver->frames.limit = options->max_frames;
+	resolver->frames.limit = resolver->waker_frames.limit = options->max_frames;
 	return resolver;
 }
 
@@ -362,8 +402,10 @@ void resolver_destroy(struct resolver *resolver)
 	regions_deinit(&resolver->regions);
 	hints_deinit(&resolver->hints);
 	query_reader_deinit(&resolver->query);
+	query_reader_deinit(&resolver->waker_query);
 	free(resolver->fields.items);
 	free(resolver->frames.all.items);
+	free(resolver->waker_frames.all.items);
 	free(resolver->tallies.items);
 	free(resolver);
 }

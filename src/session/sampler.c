@@ -134,7 +134,7 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 				    event_list_has_kind(&run->events, &syscall_exit_kind);
 	sampler->has_where = options->where;
 	sampler->resolver = resolver_create(&resolving, open_host(sampler), sink);
-	converter_init(&sampler->converter, &run->events, naming->stack_mode,
+	converter_init(&sampler->converter, &run->events, &options->capture.program,
 		       resolver_input(sampler->resolver));
 	audit_init(&sampler->audit, run);
 	read_existing_processes(sampler);
