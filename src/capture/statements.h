@@ -5,3 +5,8 @@
 
 /* Before the object is loaded. */
 void statements_configure(struct tgprof_bpf *skeleton, bool is_wanted);
+
+/* `executable` is an executable_key(). Returns 0, or a negative errno. */
+int statements_add_database(const struct program *program, u64 executable,
+			    const struct statement_location *location);
+void statements_remove_database(const struct program *program, u64 executable);

@@ -18,13 +18,16 @@ static void on_record(void *context, const struct record *record)
 	if (record->kind != RECORD_REMAP)
 		audit_count(&sampler->audit, record->event, record->time,
 			    record->kind == RECORD_LOSS ? record->period : 1);
+	queries_see_record(&sampler->queries, record);
 	converter_add_record(&sampler->converter, record);
 }
 
 static void on_change(void *context, const struct change *change)
 {
-	struct raw_sink *input = resolver_input(((struct sampler *)context)->resolver);
+	struct sampler *sampler = context;
+	struct raw_sink *input = resolver_input(sampler->resolver);
 
+	queries_see_change(&sampler->queries, change);
 	input->change(input, change);
 }
 
@@ -138,6 +141,8 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 		       resolver_input(sampler->resolver));
 	audit_init(&sampler->audit, run);
 	read_existing_processes(sampler);
+	if (naming->queries)
+		queries_init(&sampler->queries, run);
 	announce_timer_method(&run->events);
 	return 0;
 }
@@ -181,6 +186,7 @@ int sampler_finish(struct sampler *sampler)
 void sampler_deinit(struct sampler *sampler)
 {
 	if (sampler->resolver) {
+		queries_deinit(&sampler->queries);
 		audit_deinit(&sampler->audit);
 		resolver_destroy(sampler->resolver);
 		converter_deinit(&sampler->converter);

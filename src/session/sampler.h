@@ -5,6 +5,7 @@
 #include "proc/live.h"
 #include "resolve/resolver.h"
 #include "session/audit.h"
+#include "session/queries.h"
 #include "session/run.h"
 
 struct sampler {
@@ -13,6 +14,7 @@ struct sampler {
 	struct converter converter;
 	struct resolver *resolver; /* NULL until the run is open */
 	struct audit audit;
+	struct queries queries;
 
 	u64 next_drain;
 	bool has_where, has_refused_breakpoint;

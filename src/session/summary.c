@@ -217,6 +217,7 @@ void summary_print(const struct sampler *sampler)
 				  TIMER_IN_KERNEL);
 	}
 	print_unreadable(sampler);
+	queries_explain(&sampler->queries);
 	resolver_print_hints(sampler->resolver);
 	explain_few_samples(sampler, records);
 }
