@@ -4,7 +4,10 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "format/grid.h"
 #include "format/text.h"
+#include "model/spell.h"
+#include "model/wait.h"
 
 /* After our own headers, since it makes macros of common words. */
 #define NCURSES_NOMACROS
@@ -14,7 +17,15 @@
 
 #define HEADER_ROWS 3
 #define NUMBERS_WIDTH 21
+#define STATE_WIDTH 9
 #define ESCAPE_KEY 27
+
+/* What follows the numbers: a wait's state, the view's names, and the detail. */
+struct columns {
+	bool has_state;
+	size_t names, count;
+	size_t widths[MAX_COLUMNS];
+};
 
 static const char *const view_names[][2] = {
 	[VIEW_FUNCTIONS] = { "FUNCTION", "FILE" }, [VIEW_THREADS] = { "THREAD", "BUSIEST IN" },
@@ -76,15 +87,93 @@ static void put(int row, int column, int width, const char *untrusted)
 	free(safe.data);
 }
 
-static void put_columns(int row, const char *numbers, const char *name, const char *detail,
-			attr_t style)
+static void put_columns(int row, const struct columns *columns, const char *numbers,
+			const char *const *cells, attr_t style)
 {
-	int name_width = (COLS - NUMBERS_WIDTH) * 3 / 5;
+	int at = NUMBERS_WIDTH;
 
 	put(row, 0, NUMBERS_WIDTH, numbers);
-	put(row, NUMBERS_WIDTH, name_width - 2, name);
-	put(row, NUMBERS_WIDTH + name_width, COLS, detail);
+	for (size_t i = 0; i < columns->count; i++) {
+		put(row, at, i + 1 < columns->count ? (int)columns->widths[i] : COLS, cells[i]);
+		at += (int)columns->widths[i] + COLUMN_GAP;
+	}
 	mvchgat(row, 0, -1, style, 0, NULL);
+}
+
+static void fill_cells(const char **cells, const struct screen *screen,
+		       const struct columns *columns, const struct recent_row *row)
+{
+	const struct labels *labels = &screen->recent->labels;
+	const char *detail = label_name(labels, row->detail);
+
+	if (columns->has_state)
+		*cells++ = row->state ? label_name(labels, row->state - 1) : UNKNOWN_NAME;
+	for (size_t i = 0; i < columns->names; i++)
+		*cells++ = recent_name(screen->recent, screen->view, row, i);
+	*cells = screen->view == VIEW_FUNCTIONS ? basename(detail) : detail;
+}
+
+/* The headings of keys are put in `text`. */
+static void fill_headings(const char **cells, const struct screen *screen,
+			  const struct columns *columns, struct buffer *text)
+{
+	if (columns->has_state)
+		*cells++ = "STATE";
+	cells[0] = view_names[screen->view][0];
+	cells[columns->names] = view_names[screen->view][1];
+	if (screen->view != VIEW_KEYS)
+		return;
+	for (size_t i = 0; i < columns->names; i++) {
+		text_add_heading(text, screen->recent->by->keys[i].name);
+		buffer_add_char(text, '\0');
+	}
+	for (size_t i = 0, at = 0; i < columns->names; at += strlen(cells[i++]) + 1)
+		cells[i] = text->data + at;
+}
+
+static struct columns choose_columns(const struct screen *screen)
+{
+	const struct grouping *by = screen->recent->by;
+	bool shows_keys = screen->view == VIEW_KEYS;
+	struct columns columns = {
+		.has_state = screen->events[screen->event].label.is_off_cpu &&
+			     !(shows_keys && grouping_has_field(by, STATE_FIELD)),
+		.names = shows_keys ? by->count : 1,
+	};
+
+	columns.count = columns.has_state + columns.names + 1;
+	return columns;
+}
+
+static void widen_for(struct columns *columns, const char *const *cells)
+{
+	for (size_t i = 0; i < columns->count; i++)
+		columns->widths[i] =
+			MAX(columns->widths[i], text_width(cells[i], strlen(cells[i])));
+}
+
+/* Keys share the room by what the rows from `first` to `end` need. Other views keep still. */
+static void size_columns(struct columns *columns, const struct screen *screen,
+			 const char *const *headings, size_t first, size_t end)
+{
+	size_t room = MAX(COLS - NUMBERS_WIDTH, 0);
+	const char *cells[MAX_COLUMNS];
+
+	if (columns->has_state)
+		columns->widths[0] = STATE_WIDTH;
+	if (screen->view != VIEW_KEYS) {
+		room -= MIN(columns->has_state ? STATE_WIDTH + COLUMN_GAP : 0, room);
+		columns->widths[columns->has_state] = MAX(room * 3 / 5, COLUMN_GAP) - COLUMN_GAP;
+		return;
+	}
+	widen_for(columns, headings);
+	for (size_t i = first; i < end; i++) {
+		fill_cells(cells, screen, columns, &screen->rows.all.items[i]);
+		widen_for(columns, cells);
+	}
+	/* The keys were asked for, so the detail gives way first. */
+	columns->widths[columns->count - 1] = strlen(headings[columns->count - 1]);
+	grid_fit_widths(columns->widths, columns->count, room);
 }
 
 static void format_rate(struct buffer *text, const struct screen *screen, double weight)
@@ -104,11 +193,12 @@ static const char *rate_heading(const struct event_label *event)
 	return event->unit == UNIT_NS ? "CPUS" : "A SECOND";
 }
 
-static void draw_header(const struct screen *screen)
+static void draw_header(const struct screen *screen, const struct columns *columns,
+			const char *const *headings)
 {
 	const struct event_label *event = &screen->events[screen->event].label;
 	const struct grouping *by = screen->recent->by;
-	struct buffer text = {}, heading = {};
+	struct buffer text = {};
 
 	buffer_printf(&text, "tgprof top: %s, %s", screen->target, event->name);
 	if (screen->tid)
@@ -125,45 +215,41 @@ static void draw_header(const struct screen *screen)
 	put(1, 0, COLS, buffer_text(&text));
 	text.length = 0;
 	buffer_printf(&text, "%7s %10s", "SHARE", rate_heading(event));
-	buffer_add_text(&heading, view_names[screen->view][0]);
-	for (size_t i = 0; screen->view == VIEW_KEYS && i < by->count; i++) {
-		text_add_heading(&heading, by->keys[i].name);
-		buffer_add_text(&heading, "  ");
-	}
-	put_columns(2, buffer_text(&text), buffer_text(&heading), view_names[screen->view][1],
-		    A_REVERSE);
-	free(heading.data);
+	put_columns(2, columns, buffer_text(&text), headings, A_REVERSE);
 	free(text.data);
 }
 
 void screen_draw(struct screen *screen)
 {
-	const struct labels *labels = &screen->recent->labels;
-	size_t room = MAX(LINES - HEADER_ROWS, 1);
-	struct buffer numbers = {};
-
 	recent_rank(screen->recent, screen->event,
 		    screen->view == VIEW_THREADS ? ANY_THREAD : screen->tid, screen->view,
 		    &screen->rows);
 	screen->cursor = MIN(screen->cursor, MAX(screen->rows.all.count, 1) - 1);
+
+	size_t room = MAX(LINES - HEADER_ROWS, 1), first = screen->cursor - screen->cursor % room;
+	size_t end = MIN(screen->rows.all.count, first + room);
+	struct columns columns = choose_columns(screen);
+	const char *headings[MAX_COLUMNS], *cells[MAX_COLUMNS];
+	struct buffer numbers = {}, heading_text = {};
+
+	fill_headings(headings, screen, &columns, &heading_text);
+	size_columns(&columns, screen, headings, first, end);
 	erase();
-	draw_header(screen);
-	for (size_t first = screen->cursor - screen->cursor % room, i = first;
-	     i < MIN(screen->rows.all.count, first + room); i++) {
+	draw_header(screen, &columns, headings);
+	for (size_t i = first; i < end; i++) {
 		const struct recent_row *row = &screen->rows.all.items[i];
-		const char *detail = label_name(labels, row->detail);
 
 		numbers.length = 0;
 		buffer_printf(&numbers, "%6.1f%% ",
 			      screen->rows.total > 0 ? 100 * row->weight / screen->rows.total : 0);
 		format_rate(&numbers, screen, row->weight);
-		put_columns(HEADER_ROWS + (int)(i - first), buffer_text(&numbers),
-			    label_name(labels, row->label),
-			    screen->view == VIEW_FUNCTIONS ? basename(detail) : detail,
+		fill_cells(cells, screen, &columns, row);
+		put_columns(HEADER_ROWS + (int)(i - first), &columns, buffer_text(&numbers), cells,
 			    i == screen->cursor ? A_BOLD | A_UNDERLINE : A_NORMAL);
 	}
 	refresh();
 	free(numbers.data);
+	free(heading_text.data);
 }
 
 static void show(struct screen *screen, enum recent_view view)

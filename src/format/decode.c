@@ -1,67 +1,18 @@
 #include "format/decode.h"
 
-#include <ctype.h>
-
 #include "base/reach.h"
-#include "format/saved_places.h"
-#include "model/keys.h"
+#include "format/frame_reader.h"
 
-#define MAX_CACHED_FRAME_TEXT 4096
 #define MAX_STEP_BACK NS_PER_SEC
-
-_Static_assert(GUESS_BYTES <= SCANNER_PADDING, "a guess may look past the text");
-
-/* What to do with a member of an object. */
-enum action {
-	SKIP,
-	READ_KEY, /* of the table */
-	READ_IP,
-	READ_BUILD_ID,
-	READ_PERIOD,
-	READ_EVENT,
-	READ_UNIT,
-	READ_MEMORY,
-	READ_STACK,
-	READ_LOST_EVENT,
-	READ_LOST_COUNT
-};
-
-/* A name that an object may have. */
-struct member {
-	const char *name;
-	enum action action;
-	const struct key *key;
-	char *quoted; /* "name": */
-	size_t quoted_length;
-	struct member *next;		   /* what came after it last time, and so probably will */
-	ARRAY(struct field) fields, items; /* of its value, if that is an object */
-};
-
-/* The names of one kind of object. */
-struct members {
-	ARRAY(struct member) all;
-	struct member start, other;
-};
 
 struct decoder {
 	struct catalog *events;
-	struct members of_line, of_frame, of_memory;
-	struct saved_places places;
+	struct members of_line, of_memory, of_waker;
+	struct frame_reader frames;
 	u64 last_time;
-	ARRAY(struct frame) stack;
+	struct saved_stack stack, waker_stack;
+	struct waker waker;
 	ARRAY(struct field) extras;
-};
-
-/* A frame as it is being read. */
-struct frame_draft {
-	struct saved_frame saved;
-	struct place place;
-};
-
-struct leaf_draft {
-	struct frame_draft frame;
-	const char *start, *end; /* of its text; `start` is NULL unless that is all in a row */
-	bool has_keys, is_interned;
 };
 
 /* A line as it is being read. */
@@ -72,37 +23,14 @@ struct line_draft {
 	const char *event, *lost_event;
 	u64 lost;
 	enum unit unit;
-	bool has_period, has_unit, has_early_build_id;
+	bool has_period, has_unit, has_stack_before_build_id;
 };
 
-static void add_member(struct members *members, const char *name, enum action action,
-		       const struct key *key)
+static struct members *members_with(struct decoder *decoder, const struct key *key)
 {
-	char *quoted = xasprintf("\"%s\":", name);
-
-	array_push(&members->all, (struct member){ .name = name,
-						   .action = action,
-						   .key = key,
-						   .quoted = quoted,
-						   .quoted_length = strlen(quoted) });
-}
-
-static void add_key(struct decoder *decoder, const struct key *key)
-{
-	enum action action = READ_KEY;
-
-	if (streq(key->name, "ip"))
-		action = READ_IP;
-	else if (streq(key->name, "build_id"))
-		action = READ_BUILD_ID;
-	else if (streq(key->name, "period"))
-		action = READ_PERIOD;
 	if (key->holder == IN_MEMORY || key->holder == IN_HARDWARE_MEMORY)
-		add_member(&decoder->of_memory, key_short_name(key), action, key);
-	else
-		add_member(&decoder->of_line, key->name, action, key);
-	if (key_is_of_frame(key))
-		add_member(&decoder->of_frame, key->name, action, key);
+		return &decoder->of_memory;
+	return key->holder == IN_WAKER ? &decoder->of_waker : &decoder->of_line;
 }
 
 struct decoder *decoder_create(struct catalog *events)
@@ -110,285 +38,75 @@ struct decoder *decoder_create(struct catalog *events)
 	struct decoder *decoder = xcalloc(1, sizeof(*decoder));
 
 	decoder->events = events;
-	saved_places_init(&decoder->places);
+	frame_reader_init(&decoder->frames);
 	for (const struct key *key = sample_keys; key->name; key++) {
-		if (key_is_saved(key) && key->holder != IN_WAKER)
-			add_key(decoder, key);
+		if (key_is_saved(key))
+			members_add_key(members_with(decoder, key), key);
 	}
-	add_member(&decoder->of_line, "event", READ_EVENT, NULL);
-	add_member(&decoder->of_line, "unit", READ_UNIT, NULL);
-	add_member(&decoder->of_line, "mem", READ_MEMORY, NULL);
-	add_member(&decoder->of_line, "stack", READ_STACK, NULL);
-	add_member(&decoder->of_line, "of", READ_LOST_EVENT, NULL);
-	add_member(&decoder->of_line, "lost", READ_LOST_COUNT, NULL);
+	members_add(&decoder->of_line, "event", READ_EVENT, NULL);
+	members_add(&decoder->of_line, "unit", READ_UNIT, NULL);
+	members_add(&decoder->of_line, "mem", READ_MEMORY, NULL);
+	members_add(&decoder->of_line, "stack", READ_STACK, NULL);
+	members_add(&decoder->of_line, "of", READ_LOST_EVENT, NULL);
+	members_add(&decoder->of_line, "lost", READ_LOST_COUNT, NULL);
+	members_add(&decoder->of_line, "waker", READ_WAKER, NULL);
+	members_add(&decoder->of_waker, "stack", READ_STACK, NULL);
+	members_add(&decoder->of_waker, "stack_end", READ_KEY, &waker_stack_end_key);
 	return decoder;
-}
-
-static void members_deinit(struct members *members)
-{
-	array_for_each(member, &members->all) {
-		free(member->quoted);
-		free(member->fields.items);
-		free(member->items.items);
-	}
-	free(members->all.items);
 }
 
 void decoder_destroy(struct decoder *decoder)
 {
 	members_deinit(&decoder->of_line);
-	members_deinit(&decoder->of_frame);
 	members_deinit(&decoder->of_memory);
-	saved_places_deinit(&decoder->places);
-	free(decoder->stack.items);
+	members_deinit(&decoder->of_waker);
+	frame_reader_deinit(&decoder->frames);
+	free(decoder->stack.frames.items);
+	free(decoder->waker_stack.frames.items);
 	free(decoder->extras.items);
 	free(decoder);
 }
 
-static struct member *find_member(struct members *members, const char *name)
+/* The sample's own frame comes first, so its build id holds for the stacks after it. */
+static void read_stack(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft,
+		       struct saved_stack *stack, enum stack_end *end)
 {
-	array_for_each(member, &members->all) {
-		if (name[0] == member->name[0] && streq(name, member->name))
-			return member;
-	}
-	return &members->other;
-}
-
-/* Takes the name and its colon. */
-static struct member *next_member(struct scanner *scanner, struct members *members,
-				  struct member *previous)
-{
-	struct member *likely = previous->next;
-
-	if (!likely || !likely->quoted ||
-	    !scan_expected_key(scanner, likely->quoted, likely->quoted_length))
-		previous->next = find_member(members, scan_key(scanner));
-	return previous->next;
-}
-
-/* A value of a kind that tgprof never writes becomes null. */
-static struct field read_scalar(struct scanner *scanner)
-{
-	char next = scan_peek(scanner);
-	struct field field = {};
-	bool is_negative;
-
-	if (next == '"')
-		return field_of_text(NULL, scan_string(scanner));
-	if (next != '-' && (next < '0' || next > '9')) {
-		scan_skip(scanner);
-	} else if (scan_integer(scanner, &field.number, &is_negative)) {
-		field.type = is_negative ? FIELD_SIGNED : FIELD_UNSIGNED;
-		field.number = is_negative ? -field.number : field.number;
-	}
-	return field;
-}
-
-static struct field read_array(struct scanner *scanner, struct member *member)
-{
-	struct field field = { .type = FIELD_ARRAY, .number = member->items.count };
-
-	for (bool first = true; scan_next(scanner, '[', &first); field.length++)
-		array_push(&member->items, read_scalar(scanner));
-	return field;
-}
-
-static struct field read_object(struct scanner *scanner, struct member *member)
-{
-	member->fields.count = member->items.count = 0;
-	for (bool first = true; scan_next(scanner, '{', &first);) {
-		const char *name = scan_key(scanner);
-		struct field field = scan_peek(scanner) == '[' ? read_array(scanner, member) :
-								 read_scalar(scanner);
-
-		field.name = name;
-		array_push(&member->fields, field);
-	}
-	fields_link_items(member->fields.items, member->fields.count, member->items.items);
-	return (struct field){ .type = FIELD_OBJECT,
-			       .length = member->fields.count,
-			       .items = member->fields.items };
-}
-
-static struct field read_value(struct scanner *scanner, struct member *member)
-{
-	if (scan_peek(scanner) == 'n' && scan_null(scanner))
-		return (struct field){};
-	switch (member->key->type) {
-	case VALUE_NUMBER:
-		return (struct field){ .type = FIELD_UNSIGNED, .number = scan_unsigned(scanner) };
-	case VALUE_ADDRESS:
-		return (struct field){ .type = FIELD_HEX, .number = scan_hex(scanner) };
-	case VALUE_TIME:
-		return (struct field){ .type = FIELD_UNSIGNED, .number = scan_seconds(scanner) };
-	case VALUE_BOOL:
-		return (struct field){ .type = FIELD_BOOL, .number = scan_bool(scanner) };
-	case VALUE_OBJECT:
-		return read_object(scanner, member);
-	default:
-		return field_of_text(NULL, scan_string(scanner));
-	}
-}
-
-static void read_key(struct scanner *scanner, struct member *member, void *holder)
-{
-	struct field value = read_value(scanner, member);
-
-	key_set(member->key, holder, &value);
-}
-
-static void read_frame_key(struct scanner *scanner, struct member *member,
-			   struct frame_draft *draft)
-{
-	draft->saved.states_build_id |= member->action == READ_BUILD_ID;
-	if (member->key->holder == IN_PLACE)
-		read_key(scanner, member, &draft->place);
+	stack->frames.count = 0;
+	if (scan_null(scanner) || scanner->problem)
+		return;
+	if (draft->leaf.frame.saved.states_build_id)
+		frame_reader_intern_leaf(&decoder->frames, &draft->leaf);
 	else
-		read_key(scanner, member, &draft->saved.frame);
+		draft->has_stack_before_build_id = true;
+	frame_reader_read_stack(&decoder->frames, scanner, stack);
+	*end = *end ?: STACK_ROOT;
 }
 
-static struct saved_frame parse_frame(struct decoder *decoder, struct scanner *scanner)
+static void read_waker(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft)
 {
-	struct member *member = &decoder->of_frame.start;
-	struct frame_draft draft = {};
+	struct member *member = &decoder->of_waker.start;
+	struct waker *waker = &decoder->waker;
 
+	draft->sample.has_waker = true;
+	draft->sample.waker = NULL;
+	decoder->waker_stack.frames.count = 0;
+	if (scan_null(scanner))
+		return;
+	*waker = (struct waker){};
 	for (bool first = true; scan_next(scanner, '{', &first);) {
-		member = next_member(scanner, &decoder->of_frame, member);
+		member = members_next(&decoder->of_waker, scanner, member);
 		if (member->key)
-			read_frame_key(scanner, member, &draft);
+			member_read_into(member, scanner, waker);
+		else if (member->action == READ_STACK)
+			read_stack(decoder, scanner, draft, &decoder->waker_stack,
+				   &waker->stack_end);
 		else
 			scan_skip(scanner);
 	}
-	saved_places_intern(&decoder->places, &draft.saved, draft.place);
-	return draft.saved;
-}
-
-static bool is_worth_remembering(const char *text, size_t length)
-{
-	/* A newline would have to be counted. */
-	return length <= MAX_CACHED_FRAME_TEXT && !memchr(text, '\n', length);
-}
-
-/* `after` is the frame before it in the stack, or NULL. */
-static struct frame read_frame(struct decoder *decoder, struct scanner *scanner,
-			       const struct frame *after)
-{
-	struct saved_places *places = &decoder->places;
-
-	if (scan_peek(scanner) != '{')
-		return parse_frame(decoder, scanner).frame;
-
-	const char *start = scanner->at, *end = scanner->end;
-	u32 *guess = saved_places_guess(places, start, after);
-	const struct saved_frame *known = saved_places_confirm(places, *guess, start, end);
-
-	if (!known) {
-		const char *close = memchr(start, '}', MIN(end - start, MAX_CACHED_FRAME_TEXT));
-
-		*guess = close ? saved_places_find(places, start, close + 1 - start) : 0;
-		known = saved_places_confirm(places, *guess, start, end);
-	}
-	if (known) {
-		scanner->at += known->text->size;
-		return known->frame;
-	}
-
-	struct saved_frame saved = parse_frame(decoder, scanner);
-
-	if (!scanner->problem && is_worth_remembering(start, scanner->at - start))
-		*guess = saved_places_remember(places, start, scanner->at - start, &saved);
-	return saved.frame;
-}
-
-/* Takes the values of all the frame's keys, from that of "ip" on, if they were seen before. */
-static bool recall_leaf(struct decoder *decoder, struct scanner *scanner, struct leaf_draft *leaf)
-{
-	const char *start = scanner->at;
-	u32 guess = *saved_places_guess(&decoder->places, start, NULL);
-	const struct saved_frame *known =
-		*start == '"' ? saved_places_confirm(&decoder->places, guess, start, scanner->end) :
-				NULL;
-
-	/* The text may end in a number, which must not go on. */
-	if (!known || isalnum((u8)start[known->text->size]) || start[known->text->size] == '.')
-		return false;
-	scanner->at += known->text->size;
-	leaf->frame.saved = *known;
-	leaf->is_interned = true;
-	return true;
-}
-
-/* The sample's own frame has its keys among the line's. tgprof writes them in a row, "ip" first. */
-static void read_leaf_key(struct decoder *decoder, struct scanner *scanner, struct member *member,
-			  struct line_draft *draft)
-{
-	struct leaf_draft *leaf = &draft->leaf;
-
-	if (!leaf->has_keys) {
-		leaf->has_keys = true;
-		if (member->action == READ_IP && recall_leaf(decoder, scanner, leaf))
-			return;
-		leaf->start = member->action == READ_IP ? scanner->at : NULL;
-	} else if (leaf->end != draft->end_of_last_value) {
-		leaf->start = NULL;
-	}
-	if (leaf->is_interned) {
-		leaf->frame.place = *leaf->frame.saved.frame.place;
-		leaf->is_interned = false;
-	}
-	read_frame_key(scanner, member, &leaf->frame);
-	leaf->end = scanner->at;
-}
-
-static void intern_leaf(struct decoder *decoder, struct leaf_draft *leaf)
-{
-	struct saved_places *places = &decoder->places;
-
-	if (leaf->is_interned)
-		return;
-	leaf->is_interned = true;
-	saved_places_intern(places, &leaf->frame.saved, leaf->frame.place);
-	if (leaf->start && is_worth_remembering(leaf->start, leaf->end - leaf->start))
-		*saved_places_guess(places, leaf->start, NULL) = saved_places_remember(
-			places, leaf->start, leaf->end - leaf->start, &leaf->frame.saved);
-}
-
-/* The sample's own frame comes first, so its build id holds for the stack after it. */
-static void read_stack(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft)
-{
-	struct sample *sample = &draft->sample;
-	const struct frame *last = NULL;
-
-	decoder->stack.count = sample->depth = 0;
-	if (scan_null(scanner) || scanner->problem)
-		return;
-	draft->has_early_build_id = draft->leaf.frame.saved.states_build_id;
-	if (draft->has_early_build_id)
-		intern_leaf(decoder, &draft->leaf);
-	for (bool first = true; scan_next(scanner, '[', &first);) {
-		struct frame frame = read_frame(decoder, scanner, last);
-
-		array_push(&decoder->stack, frame);
-		last = &decoder->stack.items[decoder->stack.count - 1];
-	}
-	sample->stack = decoder->stack.items;
-	sample->depth = decoder->stack.count;
-	sample->stack_end = sample->stack_end ?: STACK_ROOT;
-}
-
-/* For a line whose keys were reordered, so that its build id came after its stack. */
-static void pass_build_id_to_stack(struct decoder *decoder, const struct sample *sample)
-{
-	const char *dso = sample->leaf.place->dso;
-
-	for (u32 i = 0; dso && i < sample->depth; i++) {
-		struct saved_frame saved = { .frame = decoder->stack.items[i] };
-
-		if (saved.frame.place->dso && streq(saved.frame.place->dso, dso)) {
-			saved_places_intern(&decoder->places, &saved, *saved.frame.place);
-			decoder->stack.items[i] = saved.frame;
-		}
-	}
+	waker->comm = waker->comm ?: "";
+	waker->stack = decoder->waker_stack.frames.items;
+	waker->depth = decoder->waker_stack.frames.count;
+	draft->sample.waker = waker;
 }
 
 static bool read_unit(struct scanner *scanner, enum unit *unit)
@@ -417,9 +135,9 @@ static void read_memory(struct decoder *decoder, struct scanner *scanner,
 	if (scan_null(scanner))
 		return;
 	for (bool first = true; scan_next(scanner, '{', &first);) {
-		member = next_member(scanner, &decoder->of_memory, member);
+		member = members_next(&decoder->of_memory, scanner, member);
 		if (member->key)
-			read_key(scanner, member, memory);
+			member_read_into(member, scanner, memory);
 		else
 			scan_skip(scanner);
 	}
@@ -428,7 +146,7 @@ static void read_memory(struct decoder *decoder, struct scanner *scanner,
 /* Of a key that comes twice, the later counts. */
 static void read_extra(struct decoder *decoder, struct scanner *scanner, struct member *member)
 {
-	struct field value = read_value(scanner, member);
+	struct field value = member_read(member, scanner);
 	size_t index = 0;
 
 	value.name = member->name;
@@ -441,7 +159,7 @@ static void read_extra(struct decoder *decoder, struct scanner *scanner, struct 
 static void note_time(struct decoder *decoder, u64 time)
 {
 	if (time + MAX_STEP_BACK < decoder->last_time)
-		saved_places_forget_build_ids(&decoder->places);
+		saved_places_forget_build_ids(&decoder->frames.places);
 	decoder->last_time = time;
 }
 
@@ -456,19 +174,20 @@ static void read_line_key(struct decoder *decoder, struct scanner *scanner, stru
 		break;
 	case IN_FRAME:
 	case IN_PLACE:
-		read_leaf_key(decoder, scanner, member, draft);
+		frame_reader_read_leaf_key(&decoder->frames, scanner, member, &draft->leaf,
+					   draft->end_of_last_value);
 		break;
 	case IN_DATUM:
 		sample->has_datum = true;
-		read_key(scanner, member, &sample->datum);
+		member_read_into(member, scanner, &sample->datum);
 		break;
 	case IN_NEXT_DATUM:
-		read_key(scanner, member, &sample->next_datum);
+		member_read_into(member, scanner, &sample->next_datum);
 		break;
 	default:
-		read_key(scanner, member, sample);
+		member_read_into(member, scanner, sample);
 		/* A time that was cut short is read again once more text has come. */
-		if (member->key->type == VALUE_TIME && !scanner->problem && !scan_ran_out(scanner))
+		if (member->action == READ_TIME && !scanner->problem && !scan_ran_out(scanner))
 			note_time(decoder, sample->time);
 	}
 }
@@ -478,6 +197,7 @@ static void read_member(struct decoder *decoder, struct scanner *scanner, struct
 {
 	switch (member->action) {
 	case READ_KEY:
+	case READ_TIME:
 	case READ_IP:
 	case READ_BUILD_ID:
 		read_line_key(decoder, scanner, member, draft);
@@ -496,7 +216,10 @@ static void read_member(struct decoder *decoder, struct scanner *scanner, struct
 		read_memory(decoder, scanner, &draft->sample.memory);
 		break;
 	case READ_STACK:
-		read_stack(decoder, scanner, draft);
+		read_stack(decoder, scanner, draft, &decoder->stack, &draft->sample.stack_end);
+		break;
+	case READ_WAKER:
+		read_waker(decoder, scanner, draft);
 		break;
 	case READ_LOST_EVENT:
 		draft->lost_event = scan_string(scanner);
@@ -513,10 +236,18 @@ static void hand_over_sample(struct decoder *decoder, struct line_draft *draft, 
 {
 	struct sample *sample = &draft->sample;
 
-	intern_leaf(decoder, &draft->leaf);
+	frame_reader_intern_leaf(&decoder->frames, &draft->leaf);
 	sample->leaf = draft->leaf.frame.saved.frame;
-	if (draft->leaf.frame.saved.states_build_id && !draft->has_early_build_id)
-		pass_build_id_to_stack(decoder, sample);
+	/* Another tool may have reordered the keys. */
+	if (draft->leaf.frame.saved.states_build_id && draft->has_stack_before_build_id &&
+	    sample->leaf.place->dso) {
+		frame_reader_pass_build_id(&decoder->frames, sample->leaf.place->dso,
+					   &decoder->stack);
+		frame_reader_pass_build_id(&decoder->frames, sample->leaf.place->dso,
+					   &decoder->waker_stack);
+	}
+	sample->stack = decoder->stack.frames.items;
+	sample->depth = decoder->stack.frames.count;
 	sample->comm = sample->comm ?: "";
 	sample->extras = decoder->extras.items;
 	sample->extra_count = decoder->extras.count;
@@ -556,10 +287,10 @@ void decode_object(struct decoder *decoder, struct scanner *scanner, struct sink
 						.next_datum.node = NODE_UNKNOWN } };
 	struct member *member = &decoder->of_line.start;
 
-	saved_places_trim(&decoder->places);
-	decoder->extras.count = 0;
+	saved_places_trim(&decoder->frames.places);
+	decoder->extras.count = decoder->stack.frames.count = decoder->waker_stack.frames.count = 0;
 	for (bool first = true; scan_next(scanner, '{', &first);) {
-		member = next_member(scanner, &decoder->of_line, member);
+		member = members_next(&decoder->of_line, scanner, member);
 		read_member(decoder, scanner, member, &draft);
 		draft.end_of_last_value = scanner->at;
 	}

@@ -1,7 +1,9 @@
 /* One page that needs no network. This writes the data; the scripts in assets/ do the rest. */
 #include "format/assets.h"
 #include "format/format.h"
+#include "format/hues.h"
 #include "model/timeline.h"
+#include "model/wait.h"
 
 #define HEAT_MAP_ROWS 512
 
@@ -20,7 +22,7 @@ static void add_sample(struct format_context *context, const struct sample *samp
 		.event = sample->event->index,
 		.thread = label_of_thread(labels, sample),
 		.first = sample_start(sample),
-		.last = sample->time,
+		.last = sample_end(sample),
 		.weight = sample->period,
 	};
 
@@ -66,6 +68,10 @@ static void add_labels(struct buffer *out, const struct labels *labels)
 	buffer_add_text(out, "\"kinds\":[");
 	for (u32 id = 0; id < labels->all.all.count; id++)
 		add_number(out, label_get(labels, id)->kind);
+	end_array(out);
+	buffer_add_text(out, "\"hues\":[");
+	for (u32 id = 0; id < labels->all.all.count; id++)
+		add_number(out, hue_of_label(labels, id));
 	end_array(out);
 }
 

@@ -339,7 +339,10 @@ static void write_sample(struct format_context *context, const struct sample *sa
 
 	add_time(state, out, sample->time);
 	add_thread_keys(state, out, sample);
-	buffer_add_unsigned(out, sample->cpu);
+	if (sample->cpu == CPU_UNKNOWN)
+		buffer_add_text(out, "null");
+	else
+		buffer_add_unsigned(out, sample->cpu);
 	buffer_add_text(out, ",\"period\":");
 	buffer_add_unsigned(out, sample->period);
 	if (sample->ended) {

@@ -104,7 +104,9 @@ static void write_sample(struct format_context *context, const struct sample *sa
 	const char *event = sample->event->name;
 
 	add_comm(out, sample->comm);
-	buffer_printf(out, " %u/%u [%03u] ", sample->pid, sample->tid, sample->cpu);
+	buffer_printf(out, " %u/%u ", sample->pid, sample->tid);
+	if (sample->cpu != CPU_UNKNOWN)
+		buffer_printf(out, "[%03u] ", sample->cpu);
 	buffer_add_seconds(out, sample->time);
 	buffer_add_text(out, ": ");
 	buffer_add_unsigned(out, sample->period);

@@ -67,7 +67,7 @@ struct tag {
 };
 
 struct pprof_state {
-	ARRAY(struct selector) keys; /* those of --by, and then the extras */
+	ARRAY(struct selector) keys; /* those of --by, and then those that are labels unasked */
 	ARRAY(struct tag) tags;
 	struct pool tag_sets;
 };
@@ -81,6 +81,11 @@ struct encoder {
 	struct pool mappings, functions, locations;
 };
 
+static bool is_label_unasked(const struct key *key)
+{
+	return key->holder == IN_EXTRAS || key->grouping == BY_WAKER || key_needs_queries(key);
+}
+
 static void start(struct format_context *context)
 {
 	struct pprof_state *state = context->state;
@@ -93,7 +98,7 @@ static void start(struct format_context *context)
 	for (const struct key *key = sample_keys; key->name; key++) {
 		struct selector extra;
 
-		if (key->holder == IN_EXTRAS && !grouping_has(by, key->name) &&
+		if (is_label_unasked(key) && !grouping_has(by, key->name) &&
 		    !selector_parse(&extra, key->name, strlen(key->name)))
 			array_push(&state->keys, extra);
 	}
@@ -103,18 +108,16 @@ static u32 tag_set_of(struct format_context *context, const struct sample *sampl
 {
 	struct pprof_state *state = context->state;
 	struct labels *labels = &context->profile.labels;
+	const struct subject subject = subject_of(sample, &labels->scratch);
 
 	state->tags.count = 0;
 	for (u32 i = 0; i < state->keys.count; i++) {
 		const struct selector *selector = &state->keys.items[i];
+		struct field value;
 
-		if (i >= context->profile.by.count) {
-			const struct field *extra =
-				fields_find(sample->extras, sample->extra_count, selector->name);
-
-			if (!extra || extra->type == FIELD_NULL)
-				continue;
-		}
+		if (i >= context->profile.by.count &&
+		    (!selector_get(selector, &subject, &value) || value.type == FIELD_NULL))
+			continue;
 
 		struct group group =
 			group_of(labels, selector, sample, &sample->leaf, &sample->datum);

@@ -54,6 +54,14 @@ u32 rows_event(const struct rows *rows, u32 row)
 	return event;
 }
 
+u32 rows_state(const struct rows *rows, u32 row)
+{
+	u32 state;
+
+	memcpy(&state, key_of(rows, row) + offsetof(struct row_key, state), sizeof(state));
+	return state;
+}
+
 struct group rows_group(const struct rows *rows, u32 row, size_t column)
 {
 	const char *groups = key_of(rows, row) + offsetof(struct row_key, groups);

@@ -10,6 +10,7 @@
 /* Only the first `width` groups count. */
 struct row_key {
 	u32 event;
+	u32 state; /* from label_of_state() */
 	struct group groups[MAX_GROUPING_KEYS + 1];
 };
 
@@ -30,6 +31,7 @@ struct rows {
 u32 rows_add(struct rows *rows, const struct row_key *key);
 
 u32 rows_event(const struct rows *rows, u32 row);
+u32 rows_state(const struct rows *rows, u32 row);
 struct group rows_group(const struct rows *rows, u32 row, size_t column);
 
 /* Frees what only rows_add() needs, which makes it again if it is called. */

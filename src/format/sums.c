@@ -1,6 +1,7 @@
 #include "format/sums.h"
 
 #include "base/reach.h"
+#include "model/wait.h"
 
 void sums_init(struct sums *sums, const struct profile *profile, bool is_diff)
 {
@@ -10,7 +11,8 @@ void sums_init(struct sums *sums, const struct profile *profile, bool is_diff)
 			       .next_rows.width = by->count + 1,
 			       .next_functions.width = 1,
 			       .goes_by_place = true,
-			       .shows_sharing = grouping_has(by, "cacheline") };
+			       .adds_state = !grouping_has_field(by, STATE_FIELD),
+			       .goes_by_cacheline = grouping_has(by, "cacheline") };
 	for (size_t i = 0; i < by->count && !is_diff; i++) {
 		sums->wants_totals |= key_is_of_frame(by->keys[i].key);
 		sums->goes_by_place &= by->keys[i].key->holder == IN_PLACE;
@@ -20,7 +22,7 @@ void sums_init(struct sums *sums, const struct profile *profile, bool is_diff)
 
 /* A place's note, while every key is one of a place. */
 struct place_row {
-	u32 event_plus_one, row;
+	u32 event_plus_one, state, row;
 };
 
 /* `key` is the sample's own. Only its groups that depend on the frame are changed. */
@@ -30,7 +32,7 @@ static u32 row_of_frame(struct sums *sums, struct profile *profile, const struct
 	struct place_row *known =
 		sums->goes_by_place ? place_cache_note(&sums->places, frame->place) : NULL;
 
-	if (known && known->event_plus_one == key->event + 1)
+	if (known && known->event_plus_one == key->event + 1 && known->state == key->state)
 		return known->row;
 	for (size_t i = 0; i < profile->by.count; i++) {
 		if (key_is_of_frame(profile->by.keys[i].key))
@@ -41,7 +43,9 @@ static u32 row_of_frame(struct sums *sums, struct profile *profile, const struct
 	u32 row = rows_add(&sums->rows, key);
 
 	if (known)
-		*known = (struct place_row){ .event_plus_one = key->event + 1, .row = row };
+		*known = (struct place_row){ .event_plus_one = key->event + 1,
+					     .state = key->state,
+					     .row = row };
 	return row;
 }
 
@@ -88,6 +92,7 @@ void sums_add(struct sums *sums, struct profile *profile, const struct sample *s
 	sums->sample_count++;
 	profile_count(profile, sample);
 	key.event = sample->event->index;
+	key.state = sums->adds_state ? label_of_state(&profile->labels, sample) : 0;
 	fill_groups(key.groups, profile, sample, &sample->datum);
 
 	u32 row = rows_add(&sums->rows, &key);
@@ -98,7 +103,8 @@ void sums_add(struct sums *sums, struct profile *profile, const struct sample *s
 	}
 
 	struct row_sum *own = array_reach(&sums->own, row);
-	struct access access = access_of(&profile->labels, sample, sums->shows_sharing);
+	struct access access =
+		access_of(&profile->labels, sample, sums_show_sharing(sums, sample->event));
 
 	accesses_add(&sums->accesses, row, *own, &access, sample->period);
 	own->weight += sample->period;

@@ -26,13 +26,20 @@ struct sums {
 
 	struct place_cache places;
 	u64 sample_count;
-	bool wants_totals, wants_next_runs, shows_sharing, goes_by_place;
+	bool wants_totals, wants_next_runs, goes_by_cacheline, goes_by_place;
+	bool adds_state; /* so that a wait's states stay apart, though --by does not name them */
 };
 
 /* Follows the profile's keys. */
 void sums_init(struct sums *sums, const struct profile *profile, bool is_diff);
 void sums_add(struct sums *sums, struct profile *profile, const struct sample *sample);
 void sums_deinit(struct sums *sums);
+
+/* A thread that waits for a lock is not accessing it. */
+static inline bool sums_show_sharing(const struct sums *sums, const struct event_label *event)
+{
+	return sums->goes_by_cacheline && !event->is_off_cpu;
+}
 
 struct row_sum sums_own(const struct sums *sums, u32 row);
 u64 sums_base(const struct sums *sums, u32 row);

@@ -3,6 +3,7 @@
 
 #include "format/assets.h"
 #include "format/format.h"
+#include "format/hues.h"
 #include "format/text.h"
 
 #define WIDTH 1200.0
@@ -73,15 +74,13 @@ static double change_of(const struct section *section, const struct tree_node *n
 
 static void add_colour(const struct section *section, const struct tree_node *node)
 {
-	static const int hues[] = { [LABEL_GROUP] = 210,
-				    [LABEL_USER] = 14,
-				    [LABEL_KERNEL] = 190,
-				    [LABEL_JIT] = 95,
-				    [LABEL_MARKER] = 315 };
+	static const int saturations[] = {
+		[LABEL_GROUP] = 15, [LABEL_STATE] = 95, [LABEL_WAKER] = 15, [LABEL_WAKER_FRAME] = 35
+	};
 	const struct labels *labels = &section->context->profile.labels;
 	const char *name = label_name(labels, node->label);
-	u64 variety = hash_bytes(name, strlen(name), 0);
 	enum label_kind kind = label_get(labels, node->label)->kind;
+	u64 variety = kind == LABEL_STATE ? 0 : hash_bytes(name, strlen(name), 0);
 	double change = change_of(section, node);
 
 	if (section->context->is_diff)
@@ -89,8 +88,8 @@ static void add_colour(const struct section *section, const struct tree_node *no
 			      94 - 32 * fabs(change));
 	else
 		buffer_printf(section->context->out, "hsl(%lu,%d%%,%lu%%)",
-			      hues[kind] + variety % 30, kind == LABEL_GROUP ? 15 : 80,
-			      66 + (variety >> 8) % 10);
+			      hue_of_label(labels, node->label) + variety % 30,
+			      saturations[kind] ?: 80, 66 + (variety >> 8) % 10);
 }
 
 static void add_comparison(const struct section *section, const struct tree_node *node)

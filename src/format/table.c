@@ -1,9 +1,11 @@
 /* A table for each event, with a row for each combination of the --by keys. */
 #include <math.h>
+#include <sys/ioctl.h>
 
 #include "format/format.h"
 #include "format/sums.h"
 #include "format/text.h"
+#include "model/spell.h"
 
 #define TERMINAL_ROWS 30
 
@@ -20,6 +22,7 @@ struct section {
 	const struct profile_event *event;
 	const u32 *rows;
 	size_t count, shown;
+	bool has_states;
 };
 
 static void start(struct format_context *context)
@@ -103,8 +106,11 @@ static struct section next_section(const struct format_context *context, const s
 				   .rows = order->rows.items + order->next };
 
 	for (; order->next < order->rows.count; order->next++, section.count++) {
-		if (rows_event(rows, order->rows.items[order->next]) != event->label->index)
+		u32 row = order->rows.items[order->next];
+
+		if (rows_event(rows, row) != event->label->index)
 			break;
+		section.has_states |= rows_state(rows, row) != 0;
 	}
 	section.shown = context->is_terminal ? MIN(section.count, TERMINAL_ROWS) : section.count;
 	return section;
@@ -126,6 +132,14 @@ static void add_key_cells(struct grid *grid, const struct section *section, cons
 			    rows_group(rows, row, i));
 		grid_end_cell(grid);
 	}
+}
+
+static void add_state(struct grid *grid, const struct section *section, u32 row)
+{
+	u32 state = rows_state(&section->sums->rows, row);
+
+	grid_add_cell(grid, state ? label_name(&section->context->profile.labels, state - 1) :
+				    UNKNOWN_NAME);
 }
 
 static void add_share(struct grid *grid, u64 part, u64 whole)
@@ -198,11 +212,13 @@ static void fill_table(struct grid *grid, const struct section *section)
 	const struct profile *profile = &section->context->profile;
 	struct sums *sums = section->sums;
 	struct access_columns columns = {
-		.sharing = sums->shows_sharing,
+		.sharing = sums_show_sharing(sums, section->event->label),
 		.hardware = table_get(&sums->events_with_hardware, section->event->label->index),
 	};
 
 	add_number_headings(grid, section);
+	if (section->has_states)
+		grid_add_cell(grid, "STATE");
 	add_key_headings(grid, &profile->by);
 	accesses_add_headings(grid, columns);
 	grid_end_row(grid);
@@ -211,6 +227,8 @@ static void fill_table(struct grid *grid, const struct section *section)
 			add_comparison(grid, section, *row);
 		else
 			add_numbers(grid, section, *row);
+		if (section->has_states)
+			add_state(grid, section, *row);
 		add_key_cells(grid, section, &sums->rows, *row);
 		accesses_add_cells(grid, &sums->accesses, *row, sums_own(sums, *row),
 				   &profile->labels, columns);
@@ -236,10 +254,18 @@ static void fill_next_runs(struct grid *grid, const struct section *section)
 	}
 }
 
+/* Returns 0 if it is not known. */
+static size_t terminal_width(void)
+{
+	struct winsize size;
+
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) ? 0 : size.ws_col;
+}
+
 static void print_grid(const struct section *section,
 		       void (*fill)(struct grid *, const struct section *))
 {
-	struct grid grid = {};
+	struct grid grid = { .line_width = section->context->is_terminal ? terminal_width() : 0 };
 
 	fill(&grid, section);
 	grid.output = section->context->output;

@@ -5,6 +5,7 @@
 
 #include "format/format.h"
 #include "model/spell.h"
+#include "model/wait.h"
 
 #define COMM_COLUMNS 15
 
@@ -20,13 +21,39 @@ void text_add(struct buffer *out, const char *untrusted)
 	buffer_add_escaped(out, untrusted, strlen(untrusted), ESCAPE_TERMINAL);
 }
 
+static bool starts_character(char byte)
+{
+	return (byte & 0xc0) != 0x80;
+}
+
+size_t text_width(const char *text, size_t length)
+{
+	size_t width = 0;
+
+	for (size_t i = 0; i < length; i++)
+		width += starts_character(text[i]);
+	return width;
+}
+
+size_t text_length_within(const char *text, size_t columns)
+{
+	size_t length = 0;
+
+	for (size_t used = 0; text[length]; length++) {
+		used += starts_character(text[length]);
+		if (used > columns)
+			break;
+	}
+	return length;
+}
+
 void text_add_padded(struct buffer *out, const char *untrusted, size_t columns)
 {
 	size_t start = out->length, used = 0;
 
 	text_add(out, untrusted);
 	for (size_t i = start; i < out->length && used < columns; i++)
-		used += (out->data[i] & 0xc0) != 0x80;
+		used += starts_character(out->data[i]);
 	if (used < columns) {
 		memset(buffer_reserve(out, columns - used), ' ', columns - used);
 		out->length += columns - used;
@@ -178,13 +205,30 @@ static void add_datum(struct buffer *out, const char *key, const struct datum *d
 	}
 }
 
+static void add_length(struct buffer *out, const struct sample *sample)
+{
+	u64 length = wait_length(sample);
+
+	buffer_printf(out, " %.3f ms", (double)length / NS_PER_MS);
+	if (length != sample->period)
+		buffer_printf(out, " (counts as %.3f ms)", (double)sample->period / NS_PER_MS);
+}
+
+static void add_waker(struct text_state *state, struct buffer *out, const char *key,
+		      const struct waker *waker)
+{
+	state->value.length = 0;
+	spell_waker(&state->value, waker);
+	add_pair(out, key, buffer_text(&state->value));
+}
+
 static void add_details(struct text_state *state, struct buffer *out, const struct sample *sample)
 {
 	const struct subject subject = subject_of(sample, &state->scratch);
 	struct field value;
 
 	if (sample->event->is_off_cpu)
-		buffer_printf(out, " %.3f ms", (double)sample->period / NS_PER_MS);
+		add_length(out, sample);
 	if (sample->has_datum)
 		add_datum(out, " addr=", &sample->datum);
 	if (sample->next_datum.address)
@@ -197,22 +241,41 @@ static void add_details(struct text_state *state, struct buffer *out, const stru
 		if (!streq(sample->fields[i].name, "__syscall_nr"))
 			add_field(state, out, sample->fields[i].name, &sample->fields[i]);
 	}
+	if (sample->waker)
+		add_waker(state, out, " waker=", sample->waker);
 	for (u32 i = 0; i < sample->extra_count; i++) {
 		if (sample->extras[i].type != FIELD_NULL)
 			add_field(state, out, sample->extras[i].name, &sample->extras[i]);
 	}
+	if (sample->waker)
+		add_pair(out, " waker.query=", sample->waker->query);
 }
 
-static void add_stack(struct buffer *out, const struct sample *sample)
+static void add_stack(struct buffer *out, const struct frame *stack, u32 depth, enum stack_end end)
 {
-	for (u32 i = 0; i < sample->depth; i++) {
+	for (u32 i = 0; i < depth; i++) {
 		buffer_add_text(out, "        ");
-		add_frame(out, &sample->stack[i]);
+		add_frame(out, &stack[i]);
 		buffer_add_char(out, '\n');
 	}
-	if (sample->stack_end != STACK_ROOT)
-		buffer_printf(out, "        [%s]\n", stack_end_names[sample->stack_end]);
-	buffer_add_char(out, '\n');
+	if (end != STACK_ROOT)
+		buffer_printf(out, "        [%s]\n", stack_end_names[end]);
+}
+
+static void add_stacks(struct text_state *state, struct buffer *out, const struct sample *sample)
+{
+	const struct waker *waker = sample->waker;
+	bool has_wakers_stack = waker && waker->stack_end;
+
+	if (sample->stack_end)
+		add_stack(out, sample->stack, sample->depth, sample->stack_end);
+	if (has_wakers_stack) {
+		add_waker(state, out, "    woken by ", waker);
+		buffer_add_text(out, ":\n");
+		add_stack(out, waker->stack, waker->depth, waker->stack_end);
+	}
+	if (sample->stack_end || has_wakers_stack)
+		buffer_add_char(out, '\n');
 }
 
 static void write_sample(struct format_context *context, const struct sample *sample)
@@ -227,14 +290,16 @@ static void write_sample(struct format_context *context, const struct sample *sa
 	buffer_add_char(out, '/');
 	buffer_add_unsigned(out, sample->tid);
 	buffer_add_text(out, " [");
-	buffer_add_unsigned(out, sample->cpu);
+	if (sample->cpu == CPU_UNKNOWN)
+		buffer_add_char(out, '?');
+	else
+		buffer_add_unsigned(out, sample->cpu);
 	add_pair(out, "] ", sample->event->name);
 	buffer_add_text(out, ": ");
 	add_frame(out, &sample->leaf);
 	add_details(context->state, out, sample);
 	buffer_add_char(out, '\n');
-	if (sample->stack_end)
-		add_stack(out, sample);
+	add_stacks(context->state, out, sample);
 }
 
 static void write_loss(struct format_context *context, const struct loss *loss)

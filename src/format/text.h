@@ -7,6 +7,12 @@
 void text_add(struct buffer *out, const char *untrusted);
 void text_add_padded(struct buffer *out, const char *untrusted, size_t columns);
 
+/* Each UTF-8 character is taken to fill one column. */
+size_t text_width(const char *text, size_t length);
+
+/* The number of bytes at the start of the text that fill no more than `columns`. */
+size_t text_length_within(const char *text, size_t columns);
+
 /* A key's name, in capitals. */
 void text_add_heading(struct buffer *out, const char *name);
 

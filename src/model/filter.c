@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/reach.h"
 #include "model/spell.h"
+#include "model/wait.h"
 
 #define MAX_FIELD_NAMES 64
 
@@ -119,7 +120,7 @@ static bool is_chosen(struct filter *filter, const struct sample *sample)
 {
 	const struct filter_options *options = filter->options;
 
-	return is_in_range(filter, sample->time) &&
+	return is_in_range(filter, sample_end(sample)) &&
 	       is_among(sample->pid, options->pids, options->pid_count) &&
 	       is_among(sample->tid, options->tids, options->tid_count) &&
 	       is_listed(sample->comm, &options->comms) &&
@@ -146,7 +147,7 @@ static void look_for_keys(struct filter *filter, const struct sample *sample, bo
 static void filter_sample(struct sink *sink, const struct sample *sample)
 {
 	struct filter *filter = (struct filter *)sink;
-	bool has_passed = filter->chooses_all || is_chosen(filter, sample);
+	bool has_passed = is_chosen(filter, sample);
 
 	filter->seen++;
 	if (filter->missing.all.count)
@@ -172,20 +173,11 @@ static void filter_loss(struct sink *sink, const struct loss *loss)
 	filter->next->loss(filter->next, loss);
 }
 
-static bool chooses_all(const struct filter_options *options)
-{
-	return !options->pid_count && !options->tid_count && !options->comms.all.count &&
-	       !options->events.all.count && !options->focus.all.count &&
-	       !options->ignore.all.count && !options->range.from.kind && !options->range.to.kind &&
-	       !options->where;
-}
-
 void filter_init(struct filter *filter, const struct filter_options *options, struct sink *next)
 {
 	*filter = (struct filter){ .sink = { .sample = filter_sample, .loss = filter_loss },
 				   .next = next,
 				   .options = options,
-				   .chooses_all = chooses_all(options),
 				   .missing = filter_key_uses(options) };
 }
 

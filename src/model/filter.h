@@ -38,7 +38,6 @@ struct filter {
 	struct sink sink;
 	struct sink *next;
 	const struct filter_options *options;
-	bool chooses_all;
 	u64 seen, passed, lost;
 	ARRAY(u64) dropped; /* samples, by event index */
 	/* What no sample has had; for --by, none that passed. */

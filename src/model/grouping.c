@@ -41,3 +41,14 @@ bool grouping_has(const struct grouping *grouping, const char *key_name)
 	}
 	return false;
 }
+
+bool grouping_has_field(const struct grouping *grouping, const char *field_name)
+{
+	for (size_t i = 0; i < grouping->count; i++) {
+		const char *field = selector_field(&grouping->keys[i]);
+
+		if (field && streq(field, field_name))
+			return true;
+	}
+	return false;
+}

@@ -14,3 +14,4 @@ struct grouping {
 int grouping_parse(struct grouping *grouping, const char *list);
 
 bool grouping_has(const struct grouping *grouping, const char *key_name);
+bool grouping_has_field(const struct grouping *grouping, const char *field_name);

@@ -38,6 +38,18 @@ static bool get_thread(const void *holder, struct buffer *scratch UNUSED, struct
 	return sample->tid && give(value, FIELD_UNSIGNED, sample->tid);
 }
 
+static bool get_cpu(const void *holder, struct buffer *scratch UNUSED, struct field *value)
+{
+	u32 cpu = ((const struct sample *)holder)->cpu;
+
+	return give(value, cpu == CPU_UNKNOWN ? FIELD_NULL : FIELD_UNSIGNED, cpu);
+}
+
+static void set_cpu(void *sample, const struct field *value)
+{
+	((struct sample *)sample)->cpu = value->type == FIELD_NULL ? CPU_UNKNOWN : value->number;
+}
+
 static bool get_fields(const void *holder, struct buffer *scratch UNUSED, struct field *value)
 {
 	const struct sample *sample = holder;
@@ -190,7 +202,7 @@ const struct key sample_keys[] = {
 	{ "pid", VALUE_NUMBER, SAMPLE(pid) },
 	{ "tid", VALUE_NUMBER, SAMPLE(tid) },
 	{ "comm", VALUE_TEXT, SAMPLE(comm) },
-	{ "cpu", VALUE_NUMBER, SAMPLE(cpu) },
+	{ "cpu", VALUE_NUMBER, IN_SAMPLE, .get = get_cpu, .set = set_cpu },
 	{ "period", VALUE_NUMBER, SAMPLE(period) },
 	{ "ended", VALUE_TIME, SAMPLE(ended), .zero = ZERO_IS_ABSENT },
 	{ "process", VALUE_NUMBER, IN_SAMPLE, .get = get_process, .grouping = BY_PROCESS },
@@ -242,6 +254,9 @@ const struct key sample_keys[] = {
 	{ "waker.query", VALUE_TEXT, OF_WAKER, .get = get_waker_query, .set = set_waker_query },
 	{},
 };
+
+const struct key waker_stack_end_key = { "waker.stack_end", VALUE_TEXT, WAKER(stack_end),
+					 WORDS(stack_end_names) };
 
 const struct key *key_find(const char *name)
 {

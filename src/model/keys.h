@@ -95,6 +95,9 @@ struct key {
 /* In the order in which JSON has them. It ends with a key that has no name. */
 extern const struct key sample_keys[];
 
+/* It is saved with a waker's stack, but cannot be chosen. */
+extern const struct key waker_stack_end_key;
+
 /* Returns NULL if there is no such key. */
 const struct key *key_find(const char *name);
 

@@ -1,10 +1,14 @@
 #include "model/labels.h"
 
 #include "model/spell.h"
+#include "model/wait.h"
+
+#define NONE_NAME "[none]"
+#define NO_QUERY_NAME "[no query]"
 
 /* Kinds of label that only a group has. Its number completes them. */
 enum {
-	LABEL_OF_INTEGER = LABEL_MARKER + 1,
+	LABEL_OF_INTEGER = LABEL_WAKER_FRAME + 1,
 	LABEL_OF_HEX,
 	LABEL_OF_TIME
 };
@@ -123,6 +127,35 @@ u32 label_of_thread(struct labels *labels, const struct sample *sample)
 					 .comm = pool_add_text(&labels->strings, sample->comm) });
 }
 
+u32 label_of_state(struct labels *labels, const struct sample *sample)
+{
+	const char *state = wait_state(sample);
+
+	return state ? label_of_text(labels, LABEL_GROUP, state) + 1 : 0;
+}
+
+u32 label_of_state_box(struct labels *labels, const char *state)
+{
+	buffer_add_char(&labels->text, '[');
+	buffer_add_text(&labels->text, state);
+	buffer_add_char(&labels->text, ']');
+	return add_label(labels, (struct label){ .kind = LABEL_STATE });
+}
+
+/* It has no tid, so that the stacks of a pool's threads are drawn as one. */
+u32 label_of_waker_box(struct labels *labels, const struct waker *waker)
+{
+	buffer_add_text(&labels->text, "woken by ");
+	buffer_add_text(&labels->text, waker->comm);
+	return add_label(labels, (struct label){ .kind = LABEL_WAKER });
+}
+
+u32 label_as_wakers(struct labels *labels, u32 id)
+{
+	return add_label(labels, (struct label){ .kind = LABEL_WAKER_FRAME,
+						 .name = label_get(labels, id)->name });
+}
+
 /* The outermost frame's file that is no library, or NULL. */
 static const char *program_of(const struct sample *sample)
 {
@@ -187,17 +220,59 @@ static u32 label_of_node(struct labels *labels, const struct datum *datum)
 	return add_label(labels, (struct label){ .kind = LABEL_GROUP });
 }
 
+static u32 label_of_lock(struct labels *labels, const struct sample *sample,
+			 const struct datum *lock)
+{
+	spell_lock(&labels->text, lock);
+	return add_label(labels, (struct label){ .kind = LABEL_GROUP,
+						 .pid = lock_is_private(lock) ? sample->pid : 0 });
+}
+
+/* Whether there is nothing for a key without a value to name, as against something unknown. */
+static bool has_none(const struct selector *selector, const struct sample *sample, bool is_null)
+{
+	const struct key *key = selector->key;
+	const char *field = selector_field(selector);
+
+	if (key->need == NEEDS_WAKERS && sample->has_waker)
+		return sample->waker && waker_is_interrupt(sample->waker);
+	if (key->need == NEEDS_WAKERS)
+		return !wait_is_sleep(sample);
+	if (!sample->event->is_off_cpu)
+		return false;
+	if (key->holder == IN_DATUM)
+		return !sample->has_datum;
+	return is_null && field && streq(field, "syscall");
+}
+
+/* `is_null` tells a key that is there as null from one that is absent. */
+static struct group group_of_nothing(struct labels *labels, const struct selector *selector,
+				     const struct sample *sample, bool is_null)
+{
+	const char *name = UNKNOWN_NAME;
+
+	if (has_none(selector, sample, is_null))
+		name = NONE_NAME;
+	else if (is_null && key_needs_queries(selector->key))
+		name = NO_QUERY_NAME;
+	return (struct group){ .label = label_of_text(labels, LABEL_GROUP, name) };
+}
+
 static struct group group_of_value(struct labels *labels, const struct selector *selector,
 				   const struct subject *subject)
 {
 	const struct key *key = selector->key;
 	struct label label = { .kind = LABEL_GROUP };
 	struct field value;
+	bool is_present = selector_get(selector, subject, &value);
 
-	if (!selector_get(selector, subject, &value) || value.type == FIELD_NULL)
-		return (struct group){ .label = label_of_text(labels, LABEL_GROUP, NULL) };
+	if (!is_present || value.type == FIELD_NULL)
+		return group_of_nothing(labels, selector, subject->sample, is_present);
 	if (!field_is_integer(&value)) {
-		spell_field(&labels->text, &value);
+		if (key->grouping == BY_WAKER)
+			spell_waker(&labels->text, subject->sample->waker);
+		else
+			spell_field(&labels->text, &value);
 		return (struct group){ .label = add_label(labels, label) };
 	}
 	if (key->type == VALUE_TIME) {
@@ -221,7 +296,7 @@ struct group group_of(struct labels *labels, const struct selector *selector,
 	};
 
 	if (selector->key->holder == IN_DATUM && !datum->address)
-		return (struct group){ .label = label_of_text(labels, LABEL_GROUP, NULL) };
+		return group_of_nothing(labels, selector, sample, sample->has_datum);
 	switch (selector->key->grouping) {
 	case BY_FUNCTION:
 		return (struct group){ .label = label_of_frame(labels, FRAME_FUNCTION, frame) };
@@ -234,6 +309,8 @@ struct group group_of(struct labels *labels, const struct selector *selector,
 	case BY_THREAD:
 		return (struct group){ .label = label_of_thread(labels, sample) };
 	case BY_VARIABLE:
+		if (sample->event->is_off_cpu)
+			return (struct group){ .label = label_of_lock(labels, sample, datum) };
 		return (struct group){ .label = label_of_variable(labels, datum) };
 	case BY_NODE:
 		return (struct group){ .label = label_of_node(labels, datum) };

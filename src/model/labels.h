@@ -10,7 +10,11 @@ enum label_kind {
 	LABEL_USER,
 	LABEL_KERNEL,
 	LABEL_JIT,
-	LABEL_MARKER
+	LABEL_MARKER,
+	/* These follow a wait's stack, in this order. The page knows the kinds by their numbers. */
+	LABEL_STATE,
+	LABEL_WAKER,
+	LABEL_WAKER_FRAME
 };
 
 /* Text is held as numbers in `struct labels`' strings, where 0 is the empty string. */
@@ -57,6 +61,14 @@ enum frame_label {
 
 u32 label_of_frame(struct labels *labels, enum frame_label which, const struct frame *frame);
 u32 label_of_thread(struct labels *labels, const struct sample *sample);
+
+/* A wait's state as a table's cell. It is the label plus one, or 0 for a sample that has none. */
+u32 label_of_state(struct labels *labels, const struct sample *sample);
+
+/* The boxes "[runqueue]" and "woken by mariadbd", and a frame's label as a box of a waker's. */
+u32 label_of_state_box(struct labels *labels, const char *state);
+u32 label_of_waker_box(struct labels *labels, const struct waker *waker);
+u32 label_as_wakers(struct labels *labels, u32 id);
 
 /* The variable at the address, or else its region. */
 u32 label_of_variable(struct labels *labels, const struct datum *datum);

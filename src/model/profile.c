@@ -1,6 +1,7 @@
 #include "model/profile.h"
 
 #include "base/reach.h"
+#include "model/wait.h"
 
 void profile_init(struct profile *profile, const struct grouping *by)
 {
@@ -66,22 +67,41 @@ static u32 descend_groups(struct profile *profile, u32 node, const struct sample
 	return node;
 }
 
+static const char *const stack_end_markers[] = {
+	[STACK_TRUNCATED] = "[truncated stack]",
+	[STACK_BROKEN] = "[broken stack]",
+};
+
 u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample,
 		    enum frame_label which)
 {
-	static const char *const markers[] = {
-		[STACK_TRUNCATED] = "[truncated stack]", [STACK_BROKEN] = "[broken stack]"
-	};
 	struct tree *tree = &profile->tree;
+	struct labels *labels = &profile->labels;
 	const struct frame *leaf = sample->depth ? sample->stack : &sample->leaf;
+	const char *marker = stack_end_markers[sample->stack_end], *state = wait_state(sample);
 
-	if (markers[sample->stack_end])
-		node = tree_child(
-			tree, node,
-			label_of_text(&profile->labels, LABEL_MARKER, markers[sample->stack_end]));
+	if (marker)
+		node = tree_child(tree, node, label_of_text(labels, LABEL_MARKER, marker));
 	for (size_t i = MAX(sample->depth, 1); i--;)
-		node = tree_child(tree, node, label_of_frame(&profile->labels, which, &leaf[i]));
-	return node;
+		node = tree_child(tree, node, label_of_frame(labels, which, &leaf[i]));
+	return state ? tree_child(tree, node, label_of_state_box(labels, state)) : node;
+}
+
+/* Its leaf comes first, so that the two stacks meet where the one woke the other. */
+static u32 descend_waker(struct profile *profile, u32 node, const struct waker *waker)
+{
+	struct tree *tree = &profile->tree;
+	struct labels *labels = &profile->labels;
+	const char *marker = stack_end_markers[waker->stack_end];
+
+	node = tree_child(tree, node, label_of_waker_box(labels, waker));
+	for (u32 i = 0; i < waker->depth; i++) {
+		u32 function = label_of_frame(labels, FRAME_FUNCTION, &waker->stack[i]);
+
+		node = tree_child(tree, node, label_as_wakers(labels, function));
+	}
+	return marker ? tree_child(tree, node, label_of_text(labels, LABEL_WAKER_FRAME, marker)) :
+			node;
 }
 
 u32 profile_add_stack(struct profile *profile, const struct sample *sample)
@@ -89,6 +109,8 @@ u32 profile_add_stack(struct profile *profile, const struct sample *sample)
 	u32 group = descend_groups(profile, profile_count(profile, sample), sample);
 	u32 leaf = profile_descend(profile, group, sample, FRAME_FUNCTION);
 
+	if (sample->waker)
+		leaf = descend_waker(profile, leaf, sample->waker);
 	profile->tree.nodes.items[leaf].self[profile->side] += sample->period;
 	profile->tree.nodes.items[leaf].samples++;
 	return leaf;

@@ -37,11 +37,11 @@ void profile_deinit(struct profile *profile);
 u32 profile_count(struct profile *profile, const struct sample *sample);
 void profile_count_loss(struct profile *profile, const struct loss *loss);
 
-/* Follows the sample's stack down from `node`. */
+/* Follows the sample's stack down from `node`. A wait's ends in its state. */
 u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample,
 		    enum frame_label which);
 
-/* Adds the sample under its event, its groups and its functions. Returns the leaf. */
+/* Adds the sample under its event, its groups, its functions and its waker. Returns the leaf. */
 u32 profile_add_stack(struct profile *profile, const struct sample *sample);
 
 /* Sums the tree, and orders each node's children by name. */

@@ -5,26 +5,19 @@
 #define FORGOTTEN_BELOW 0.01
 
 struct recent_entry {
-	u32 event, tid, labels[VIEW_COUNT];
+	u32 event, tid, state, labels[VIEW_COUNT];
 	double weight, samples;
 };
 
-/* Several keys share one label. */
-static u32 label_of_keys(struct recent *recent, const struct sample *sample)
+static u32 key_set_of(struct recent *recent, const struct sample *sample)
 {
 	struct labels *labels = &recent->labels;
+	u32 set[MAX_GROUPING_KEYS];
 
-	recent->text.length = 0;
-	for (size_t i = 0; i < recent->by->count; i++) {
-		struct group group = group_of(labels, &recent->by->keys[i], sample, &sample->leaf,
-					      &sample->datum);
-
-		if (recent->by->count == 1)
-			return label_of_group(labels, group);
-		buffer_add_text(&recent->text, i ? "  " : "");
-		group_spell(&recent->text, labels, group);
-	}
-	return label_of_text(labels, LABEL_GROUP, buffer_text(&recent->text));
+	for (size_t i = 0; i < recent->by->count; i++)
+		set[i] = label_of_group(labels, group_of(labels, &recent->by->keys[i], sample,
+							 &sample->leaf, &sample->datum));
+	return pool_add(&recent->key_sets, set, recent->by->count * sizeof(*set));
 }
 
 static void add_sample(struct sink *sink, const struct sample *sample)
@@ -33,12 +26,13 @@ static void add_sample(struct sink *sink, const struct sample *sample)
 	struct labels *labels = &recent->labels;
 	struct recent_entry wanted = { .event = sample->event->index, .tid = sample->tid };
 
+	wanted.state = label_of_state(labels, sample);
 	wanted.labels[VIEW_FUNCTIONS] = label_of_frame(labels, FRAME_FUNCTION, &sample->leaf);
 	wanted.labels[VIEW_THREADS] = label_of_thread(labels, sample);
 	wanted.labels[VIEW_FILES] = label_of_frame(labels, FRAME_DSO, &sample->leaf);
 	wanted.labels[VIEW_NAMES] = label_of_text(labels, LABEL_GROUP, sample->comm);
 	if (recent->by->count)
-		wanted.labels[VIEW_KEYS] = label_of_keys(recent, sample);
+		wanted.labels[VIEW_KEYS] = key_set_of(recent, sample);
 
 	u64 key = hash_bytes(&wanted, offsetof(struct recent_entry, labels) + sizeof(wanted.labels),
 			     0);
@@ -66,8 +60,7 @@ void recent_deinit(struct recent *recent)
 {
 	table_clear(&recent->entries, free);
 	labels_deinit(&recent->labels);
-	free(recent->text.data);
-	recent->text = (struct buffer){};
+	pool_clear(&recent->key_sets);
 }
 
 static bool fade_entry(void *value, void *factor)
@@ -84,7 +77,7 @@ static bool fade_entry(void *value, void *factor)
 
 void recent_fade(struct recent *recent, double factor)
 {
-	if (recent->labels.all.all.count > MAX_LABELS) {
+	if (recent->labels.all.all.count + recent->key_sets.all.count > MAX_LABELS) {
 		recent_deinit(recent);
 		labels_init(&recent->labels);
 		factor = 0;
@@ -97,7 +90,9 @@ static int heaviest_first(const void *left, const void *right)
 {
 	const struct recent_row *a = left, *b = right;
 
-	return COMPARE(b->weight, a->weight) ?: COMPARE(a->label, b->label);
+	return COMPARE(b->weight, a->weight)	   ?:
+		       COMPARE(a->label, b->label) ?:
+						     COMPARE(a->state, b->state);
 }
 
 void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_view view,
@@ -115,23 +110,36 @@ void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_vi
 		if (entry->event == event && (tid == ANY_THREAD || entry->tid == tid))
 			array_push(&entries, (struct recent_row){ .label = entry->labels[view],
 								  .detail = entry->labels[detail],
+								  .state = entry->state,
 								  .tid = entry->tid,
 								  .weight = entry->weight });
 	}
 	/* A row takes its detail from its first entry, which is the heaviest. */
 	array_sort(&entries, heaviest_first);
 	array_for_each(entry, &entries) {
-		uintptr_t row = (uintptr_t)table_get(&row_by_label, entry->label);
+		u64 key = (u64)entry->state << 32 | entry->label;
+		uintptr_t row = (uintptr_t)table_get(&row_by_label, key);
 
 		rows->total += entry->weight;
 		if (row) {
 			rows->all.items[row - 1].weight += entry->weight;
 		} else {
 			array_push(&rows->all, *entry);
-			table_put(&row_by_label, entry->label, (void *)rows->all.count);
+			table_put(&row_by_label, key, (void *)rows->all.count);
 		}
 	}
 	array_sort(&rows->all, heaviest_first);
 	table_clear(&row_by_label, NULL);
 	free(entries.items);
+}
+
+const char *recent_name(const struct recent *recent, enum recent_view view,
+			const struct recent_row *row, size_t column)
+{
+	if (view != VIEW_KEYS)
+		return label_name(&recent->labels, row->label);
+
+	const u32 *set = pool_get(&recent->key_sets, row->label);
+
+	return label_name(&recent->labels, set[column]);
 }

@@ -19,14 +19,16 @@ struct recent {
 	struct sink sink;
 	const struct grouping *by;
 	struct labels labels;
-	struct buffer text;
+	struct pool key_sets; /* each a label for every key of `by` */
 	struct table entries;
 	double seconds; /* that the weights stand for, faded as they are */
 	u64 samples, lost;
 };
 
 struct recent_row {
-	u32 label, detail; /* the detail is a function's file, or else its busiest function */
+	u32 label;  /* read it with recent_name() */
+	u32 detail; /* a function's file, or else the row's busiest function */
+	u32 state;  /* from label_of_state() */
 	u32 tid;
 	double weight;
 };
@@ -47,3 +49,7 @@ void recent_fade(struct recent *recent, double factor);
 /* Replaces `rows` with one event's, heaviest first. */
 void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_view view,
 		 struct recent_rows *rows);
+
+/* VIEW_KEYS has a column for each key, and the other views have one. */
+const char *recent_name(const struct recent *recent, enum recent_view view,
+			const struct recent_row *row, size_t column);

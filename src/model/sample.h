@@ -128,7 +128,7 @@ struct event_label {
 	const char *name;
 	u32 index; /* counts from 0, with no gaps */
 	enum unit unit;
-	bool is_off_cpu;	/* a sample is a wait, and is stamped at its end */
+	bool is_off_cpu;	/* a sample is part of a wait, stamped at the wait's end */
 	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
@@ -144,6 +144,8 @@ struct waker {
 	u32 depth;
 	const struct frame *stack; /* leaf first */
 };
+
+#define CPU_UNKNOWN UINT32_MAX
 
 /* Valid only during the call that receives it. */
 struct sample {
@@ -190,11 +192,6 @@ extern const char *const unit_names[UNIT_BYTES + 1];
 extern const char *const stack_end_names[STACK_BROKEN + 1];
 extern const char *const memory_op_names[MEMORY_OP_STORE + 1];
 extern const char *const memory_source_names[MEMORY_SOURCE_TIMER + 1];
-
-static inline u64 sample_start(const struct sample *sample)
-{
-	return sample->time - (sample->event->is_off_cpu ? MIN(sample->period, sample->time) : 0);
-}
 
 static inline bool is_kernel_address(u64 address)
 {

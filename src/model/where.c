@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "model/spell.h"
+#include "model/wait.h"
 
 /* These bound the recursion over a tree. */
 #define MAX_NESTING 64
@@ -150,7 +151,11 @@ static const char *settle_value(struct where_comparison *comparison, bool is_quo
 	const char *text = comparison->text;
 	bool is_ordering = comparison->op != WHERE_EQUAL && comparison->op != WHERE_NOT_EQUAL;
 
-	if (comparison->op == WHERE_MATCHES || type == VALUE_TEXT)
+	if (comparison->op == WHERE_MATCHES)
+		return NULL;
+	if (comparison->selector.key->grouping == BY_WAKER && !is_quoted)
+		comparison->is_number = parse_u64(text, &comparison->number);
+	if (type == VALUE_TEXT)
 		return NULL;
 	if (type == VALUE_BOOL)
 		return streq(text, "true") || streq(text, "false") ? NULL :
@@ -327,6 +332,23 @@ static bool text_satisfies(const char *text, const struct where_comparison *comp
 	return order_satisfies(strcmp(text, comparison->text), comparison->op);
 }
 
+/* A waker goes by its name, by its tid, or by both as a table shows it. */
+static bool waker_satisfies(const struct waker *waker, const struct where_comparison *comparison,
+			    struct buffer *text)
+{
+	const struct field tid = { .type = FIELD_UNSIGNED, .number = waker->tid };
+
+	if (comparison->is_number)
+		return number_satisfies(&tid, comparison);
+	text->length = 0;
+	spell_waker(text, waker);
+
+	bool by_name = text_satisfies(waker->comm, comparison);
+	bool by_both = text_satisfies(buffer_text(text), comparison);
+
+	return comparison->op == WHERE_NOT_EQUAL ? by_name && by_both : by_name || by_both;
+}
+
 static bool compare(const struct where_comparison *comparison, const struct sample *sample,
 		    struct where_scratch *scratch)
 {
@@ -336,6 +358,8 @@ static bool compare(const struct where_comparison *comparison, const struct samp
 
 	if (!selector_get(&comparison->selector, &subject, &value) || value.type == FIELD_NULL)
 		return false;
+	if (key->grouping == BY_WAKER)
+		return waker_satisfies(sample->waker, comparison, &scratch->text);
 	/* Live samples then compare as the saved ones will. */
 	if (key->type == VALUE_TIME)
 		value.number -= value.number % NS_PER_US;

@@ -1,5 +1,7 @@
 #include "perfdata/sample.h"
 
+#include "model/sample.h"
+
 #define BRANCH_WORDS 3
 #define TIME_FORMATS (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
@@ -141,8 +143,9 @@ bool sample_parse(struct recorded_sample *sample, const struct perf_event_attr *
 {
 	struct bytes bytes = record_body(record);
 
-	*sample =
-		(struct recorded_sample){ .pid = UINT32_MAX, .tid = UINT32_MAX, .cpu = UINT32_MAX };
+	*sample = (struct recorded_sample){ .pid = UINT32_MAX,
+					    .tid = UINT32_MAX,
+					    .cpu = CPU_UNKNOWN };
 	take_start(sample, attr, &bytes);
 	take_rest(sample, attr, &bytes);
 	return !bytes.failed;

@@ -20,7 +20,7 @@ struct annotator {
 	struct files files;
 	struct modules modules;
 	struct place_cache places; /* a note points to the place's module */
-	struct frames frames;
+	struct frames frames, waker_frames;
 };
 
 static int locate_file(struct host *host, const struct file_request *request, struct stat *status,
@@ -82,14 +82,15 @@ static bool interrupts_caller(const struct frame *frame, struct site *site)
 				     streq(frame->place->sym, "__restore_rt"));
 }
 
-static void annotate_stack(struct annotator *annotator, struct sample *sample)
+/* Replaces the stack with one that is held in `frames`. */
+static void annotate_stack(struct annotator *annotator, struct frames *frames,
+			   const struct frame **stack, u32 *depth)
 {
-	struct frames *frames = &annotator->frames;
 	bool is_return = false;
 
 	frames->all.count = frames->real_count = 0;
-	for (u32 i = 0; i < sample->depth; i++) {
-		const struct frame *frame = &sample->stack[i];
+	for (u32 i = 0; i < *depth; i++) {
+		const struct frame *frame = *stack + i;
 		bool was_expanded = frame->inlined || (i && frame[-1].inlined);
 		struct site *site =
 			was_expanded ? NULL : site_of(annotator, frame->place, is_return);
@@ -100,21 +101,27 @@ static void annotate_stack(struct annotator *annotator, struct sample *sample)
 			array_push(&frames->all, *frame);
 		is_return = !interrupts_caller(frame, site);
 	}
-	sample->stack = frames->all.items;
-	sample->depth = frames->all.count;
+	*stack = frames->all.items;
+	*depth = frames->all.count;
 }
 
 static void annotate(struct sink *sink, const struct sample *saved)
 {
 	struct annotator *annotator = (struct annotator *)sink;
 	struct sample sample = *saved;
+	struct waker waker;
 	struct site *leaf = site_of(annotator, sample.leaf.place, false);
 
 	if (has_line(leaf)) {
 		sample.leaf.place = &leaf->place;
 		sample.leaf.inlined = leaf->place.inlined_into != NULL;
 	}
-	annotate_stack(annotator, &sample);
+	annotate_stack(annotator, &annotator->frames, &sample.stack, &sample.depth);
+	if (sample.waker) {
+		waker = *sample.waker;
+		annotate_stack(annotator, &annotator->waker_frames, &waker.stack, &waker.depth);
+		sample.waker = &waker;
+	}
 	annotator->next->sample(annotator->next, &sample);
 	sink->is_closed = annotator->next->is_closed;
 }
@@ -136,7 +143,7 @@ struct annotator *annotator_create(struct sink *next)
 	annotator->disk.host.locate_file = locate_file;
 	files_init(&annotator->files, &annotator->disk.host, MAX_OPEN_FILES);
 	annotator->modules = (struct modules){ .files = &annotator->files, .wants_lines = true };
-	annotator->frames.limit = SIZE_MAX;
+	annotator->frames.limit = annotator->waker_frames.limit = SIZE_MAX;
 	return annotator;
 }
 
@@ -151,6 +158,7 @@ void annotator_destroy(struct annotator *annotator)
 	pool_clear(&annotator->disk.not_found);
 	place_cache_clear(&annotator->places);
 	free(annotator->frames.all.items);
+	free(annotator->waker_frames.all.items);
 	free(annotator);
 }
 

@@ -1,6 +1,5 @@
 // The flame graph. Its boxes are made only as they come into view.
 const ROW = 18, MIN_BOX_WIDTH = 0.5, MAX_ROWS = 1700;
-const HUES = [210, 14, 190, 95, 315]; // by label kind: group, user, kernel, JIT, marker
 const flame = { sums: null, inverted: false, root: null, focus: null, rows: [], isMatch: [] };
 
 // A box stands for some nodes. Inverted, each node is a step up from a leaf, whose weight it has.
@@ -33,10 +32,11 @@ function setFlame(sums, inverted) {
   const path = [];
   for (let box = flame.focus; box?.parent && inverted === flame.inverted; box = box.parent)
     path.unshift(box.label);
-  const members = [];
+  // Inverted, a wait starts at its state and goes up the sleeper's stack alone.
+  const members = [], self = inverted ? selfWithout(sums, WAKER) : sums.self;
   for (let node = 0; node < nodeCount; node++) {
     const isTop = choice.events.length > 1 ? node === 0 : node > 0 && isEventNode(node);
-    if (inverted ? sums.self[node] : isTop) members.push([node, sums.self[node]]);
+    if (inverted ? self[node] : isTop) members.push([node, self[node]]);
   }
   Object.assign(flame, { sums, inverted, root: { label: -1, weight: sums.total[0], members } });
   flame.focus = flame.root;
@@ -70,12 +70,14 @@ function layOutFlame(width) {
 const nameOfBox = box => data.names[box.label] ?? "all";
 
 function colourOfBox(box) {
-  const dark = darkScheme.matches, kind = data.kinds[box.label] ?? 0;
+  const dark = darkScheme.matches, kind = data.kinds[box.label] ?? GROUP;
   if (flame.isMatch[box.label]) return dark ? "#8e44c9" : "#d58cff";
+  const hue = data.hues[box.label] ?? 210;
+  if (kind === STATE) return `hsl(${hue} 95% ${dark ? 28 : 68}%)`;
   let variety = 0;
   for (const letter of nameOfBox(box)) variety = (variety * 31 + letter.charCodeAt(0)) % 9973;
-  const saturation = kind === 0 ? 12 : dark ? 55 : 85;
-  return `hsl(${HUES[kind] + variety % 30} ${saturation}% ${(dark ? 30 : 68) + variety % 9}%)`;
+  const saturation = { [GROUP]: 12, [WAKER]: 12, [WAKER_FRAME]: 35 }[kind] ?? (dark ? 55 : 85);
+  return `hsl(${hue + variety % 30} ${saturation}% ${(dark ? 30 : 68) + variety % 9}%)`;
 }
 
 function drawFlame() {

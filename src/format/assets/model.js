@@ -9,7 +9,9 @@ const nodeCount = data.nodes.length / 2;
 const parentOf = node => data.nodes[2 * node];
 const labelOf = node => data.nodes[2 * node + 1];
 const isEventNode = node => parentOf(node) === 0;
-const isGroup = label => data.kinds[label] === 0;
+// Of enum label_kind. The kinds from STATE on follow a wait's stack, and are no part of it.
+const GROUP = 0, STATE = 5, WAKER = 6, WAKER_FRAME = 7;
+const isFunction = label => data.kinds[label] !== GROUP && data.kinds[label] < STATE;
 
 // `range` is the first and the last bucket of time.
 const choice = { events: [], hiddenThreads: new Set(), range: null };
@@ -98,12 +100,24 @@ function walk(sums, enter, leave) {
   }
 }
 
+// Each node's own weight, with that of the boxes beyond it whose kind is `firstKind` or later.
+function selfWithout(sums, firstKind) {
+  const self = sums.self.slice();
+  for (let node = nodeCount - 1; node > 0; node--) {
+    if (data.kinds[labelOf(node)] < firstKind) continue;
+    self[parentOf(node)] += self[node];
+    self[node] = 0;
+  }
+  return self;
+}
+
 // A recursive function's total counts each sample once.
 function sumFunctions(sums) {
+  const own = selfWithout(sums, STATE);
   const self = new Float64Array(data.names.length), total = self.slice();
   const depth = new Int32Array(data.names.length);
   walk(sums, node => {
-    self[labelOf(node)] += sums.self[node];
+    self[labelOf(node)] += own[node];
     if (!depth[labelOf(node)]++) total[labelOf(node)] += sums.total[node];
   }, node => depth[labelOf(node)]--);
   return { self, total };

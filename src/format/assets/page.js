@@ -60,7 +60,7 @@ function searchFor(name) {
 function listFunctions() {
   const isSearching = byId("search").value !== "", weights = functions[sortKey];
   const labels = [...data.names.keys()]
-    .filter(label => functions.total[label] && !isGroup(label) && (!isSearching || flame.isMatch[label]))
+    .filter(label => functions.total[label] && isFunction(label) && (!isSearching || flame.isMatch[label]))
     .sort((a, b) => weights[b] - weights[a] || functions.total[b] - functions.total[a]);
   byId("functions").replaceChildren(...labels.slice(0, MAX_LISTED_FUNCTIONS).map(label =>
     element("tr", { onclick: () => searchFor(data.names[label]) }, ...[
