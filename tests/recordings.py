@@ -20,6 +20,8 @@ AWKWARD = [
 ]
 
 BARE = {"event": "x", "period": 1, "pid": 1}
+MS = 1_000_000
+INTERRUPT = {"pid": None, "tid": None, "comm": "[interrupt]"}
 
 
 def sample(*functions, **keys):
@@ -40,6 +42,31 @@ def sample(*functions, **keys):
         "stack_end": "root",
         **keys,
     }
+
+
+def wait(state, milliseconds, *functions, syscall=None, **keys):
+    fields = {"state": state, "syscall": syscall}
+    return sample(*functions, period=milliseconds * MS, **{"event": "off-cpu", **keys}, fields=fields)
+
+
+def waker(*functions, **keys):
+    stack = sample(*functions)["stack"]
+    return {"pid": 812, "tid": 841, "comm": "db", "stack": stack, "stack_end": "root", **keys}
+
+
+def waits():
+    """100 ms, in every state and with every kind of waker."""
+    lock = {"addr": "0x4098", "region": "/bin/db", "data": "cache+0x98", "node": None}
+    holder = waker("unlock", "commit", "main", query="UPDATE t SET a = ?")
+    futex = {"syscall": "futex", "query": "SELECT ?"}
+    return [
+        wait("sleeping", 40, "lock", "main", ended=1798880000.098456, waker=holder, **futex, **lock),
+        wait("runqueue", 25, "lock", "main", **futex),
+        wait("io", 15, "read", "main", syscall="pread64", query=None, waker=INTERRUPT),
+        wait("sleeping", 10, "poll", "main", syscall="poll", query=None, waker=None),
+        wait("preempted", 6, "sort", "main", query="SELECT ?"),
+        wait("throttled", 4, "sort", "main", query="SELECT ?"),
+    ]
 
 
 def steady_server(count):

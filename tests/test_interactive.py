@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from pytest import approx
 
 from harness import TGPROF, output_of, wait_until
 from profiling import refusal
-from recordings import AWKWARD, BARE, report, sample, save, steady_server
+from recordings import AWKWARD, BARE, report, sample, save, steady_server, waits
 
 in_browser = pytest.mark.needs("chromium", "chromedriver")
 
@@ -172,7 +174,6 @@ def test_top(start, cleanup, key_to_leave):
 
 
 @pytest.mark.unprivileged
-@pytest.mark.unprivileged
 @in_browser
 def test_the_page_adds_waits_to_a_clock_whatever_its_name(browser):
     lines = [
@@ -185,6 +186,43 @@ def test_the_page_adds_waits_to_a_clock_whatever_its_name(browser):
     browser.get(Path("page.html").absolute().as_uri())
     last_choice = "return eventChoices().pop().map(event => event.name)"
     assert browser.execute_script(last_choice) == ["cpu", "waits"]
+
+
+@pytest.mark.unprivileged
+@in_browser
+def test_the_page_counts_waiting_only_for_the_sleepers_functions(browser):
+    report(save(waits()), "-o", "page.html")
+    browser.get(Path("page.html").absolute().as_uri())
+    rows = [row.split() for row in browser.find("#functions").text.splitlines()]
+    assert {row[-1]: row[:2] for row in rows} == {
+        "lock": ["65.0%", "65.0%"],
+        "read": ["15.0%", "15.0%"],
+        "poll": ["10.0%", "10.0%"],
+        "sort": ["10.0%", "10.0%"],
+        "main": ["0.0%", "100.0%"],
+    }
+    leftmost = "return flame.rows.slice(1).map(row => nameOfBox(row[0].box)).join()"
+    assert browser.execute_script(leftmost) == "main,lock,[sleeping],woken by db,unlock,commit,main"
+    browser.find("#inverted").click()
+    assert browser.execute_script(leftmost) == "[sleeping],lock,main"
+
+
+@pytest.mark.needs("tmux")
+def test_top_shows_states_and_wakers(cleanup):
+    def tmux(*arguments):
+        return output_of("tmux", "-S", "socket", "-f", "/dev/null", *arguments)
+
+    def wait_for(pattern):
+        wait_until(lambda: re.search(pattern, screen(tmux), re.S), pattern)
+
+    sleeper = subprocess.Popen([sys.executable, "-c", "import time\nwhile 1: time.sleep(0.01)"])
+    cleanup.callback(sleeper.wait), cleanup.callback(sleeper.kill)
+    options = ["-p", sleeper.pid, "-e", "off-cpu", "--by", "syscall,waker"]
+    tmux("new-session", "-d", "-x", 100, "-y", 20, TGPROF, "top", *options)
+    cleanup.callback(tmux, "kill-server")
+    wait_for(r"STATE +SYSCALL +WAKER .* sleeping +\w+ +\[interrupt\].* runqueue +\w+ +\[none\]")
+    tmux("send-keys", "t")
+    wait_for(rf"STATE +THREAD .* sleeping +\S+-{sleeper.pid} .* runqueue +\S+-{sleeper.pid} ")
 
 
 @pytest.mark.needs("tmux")

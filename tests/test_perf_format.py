@@ -410,3 +410,18 @@ def test_damage_never_crashes():
             data[chance.randrange(8, len(data))] = chance.choice([0, 1, 8, 255])
         result = tgprof("report", "--format", "json", input=bytes(data))
         assert result.status == 0 or (result.status == 1 and "standard input" in result.stderr)
+
+
+def test_a_cpu_that_was_not_recorded_is_null():
+    event = Event(parts="identifier ip tid time period")
+    data = as_file([event], [event.sample(1)])
+    assert report(data).samples[0]["cpu"] is None
+    assert f"{PID} [?] " in run("report", "perf.data", "--format", "text").text
+    assert "4294967295" not in run("report", "perf.data", "--format", "perf").text
+
+
+def test_a_child_of_a_nameless_thread_goes_by_its_own_id():
+    fork = CYCLES.task(7, PID + 1, PID, 2)
+    records = [CYCLES.sample(1), fork, CYCLES.sample(3, pid=PID + 1)]
+    samples = report(as_file([CYCLES], records)).samples
+    assert [sample["comm"] for sample in samples] == [f":{PID}", f":{PID + 1}"]

@@ -12,7 +12,7 @@ from pytest import approx
 
 from harness import build, output_of
 from profiling import run
-from recordings import AWKWARD, peak_kb, report, sample, save
+from recordings import AWKWARD, peak_kb, report, sample, save, waits
 
 SAMPLE_TYPE, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING = range(1, 7)
 TIME, DURATION, PERIOD_TYPE = 9, 10, 11
@@ -57,6 +57,23 @@ class Pprof:
 def pprof_of(lines, *options):
     report(save(lines), *options, "-o", "out.pprof")
     return Pprof("out.pprof")
+
+
+@pytest.mark.unprivileged
+def test_pprof_stacks_end_in_the_state_and_have_the_waker_as_a_label():
+    lines = waits()
+    lines[1]["query"] = query = "SELECT 'a;b', \"c\"" + ", é" * 600
+    profile = pprof_of(lines, "--by", "comm")
+    names = [profile.strings[function[2][0]] for function in profile.all(FUNCTION)]
+    locations = [names[message(place[4][0])[1][0] - 1] for place in profile.all(LOCATION)]
+    stacks = [[locations[id - 1] for id in varints(each[1][0])] for each in profile.samples]
+    assert stacks[:2] == [["[sleeping]", "lock", "main"], ["[runqueue]", "lock", "main"]]
+    assert [labels for labels, _ in profile.labelled_values()[:4]] == [
+        {"comm": "db", "query": "SELECT ?", "waker": "db-841", "waker.query": "UPDATE t SET a = ?"},
+        {"comm": "db", "query": query},
+        {"comm": "db", "waker": "[interrupt]"},
+        {"comm": "db"},
+    ]
 
 
 @pytest.fixture

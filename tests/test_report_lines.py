@@ -9,6 +9,7 @@ import pytest
 
 from harness import ROOT, build, output_of
 from profiling import has_chain, run
+from recordings import save
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,16 @@ def test_the_result_is_that_of_a_live_run(start, attach, mode):
     assert '"file"' not in Path("plain.json").read_text()
     assert user_stacks(added) == user_stacks(wanted)
     assert any("stacks.c" in stack for stack in user_stacks(added))
+
+
+def test_a_wakers_stack_gets_lines(start, profile):
+    lines = profile(start("stacks", "sort"), "-g", "-e", "raw_syscalls:sys_enter").samples
+    for line in lines:
+        line["waker"] = {key: line[key] for key in ("pid", "tid", "comm", "stack", "stack_end")}
+    added = with_lines(save(lines))
+    assert "stacks.c" in added.text
+    for sample in added.samples:
+        assert frames_of(sample["waker"])[1:] == frames_of(sample)[1:]
 
 
 def test_lines_come_back_where_they_were_taken_out(start, profile):

@@ -12,24 +12,25 @@
 #define CHOICE_HELP                                                                        \
 	"  --by KEY[,KEY]    group by keys or fields; 'tgprof report --help' lists them\n" \
 	"  --where 'period>1ms && comm~db*', --focus FUNC, --ignore FUNC     filters\n"
+#define CONTEXT_HELP \
+	"  --wakers, --queries   who ended each sleep; the SQL that each thread was in\n"
 
 static const char record_help[] =
 	"Examples:\n"
 	"  tgprof -p 812 -d 10 -o cpu.html             a flame graph of every thread\n"
 	"  tgprof -p 812 -e mem_loads | jq             the data that time goes to\n"
 	"  tgprof --cgroup /sys/fs/cgroup/db -e off-cpu -o waits.svg   where it waits\n"
+	"  tgprof -p 812 -e off-cpu/freq=99/ --by query,waker    sampled: behind whom\n"
 	"  tgprof -e 'syscalls:sys_enter_open*' -- make     a command's system calls\n"
 	"\n" TARGET_HELP
 	"  -e EVENT[,EVENT]  what to sample (default cpu-clock); see 'tgprof list'\n"
 	"  -F HZ, -c N       samples a second, or one for every N events\n"
-	"  -g, --lines       call stacks; source lines and inlined functions\n"
-	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" OUTPUT_HELP CHOICE_HELP
-	"  --summary FILE    the closing summary as JSON\n"
-	"\n"
+	"  -g, --lines       call stacks; source lines and inlined functions\n" CONTEXT_HELP
+	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" OUTPUT_HELP CHOICE_HELP "\n"
 	"Commands, each with its own --help:\n"
 	"  stat  count events    top     live table       report  read saved samples\n"
 	"  list  show events     doctor  check this machine\n"
-	"'man tgprof' has the rest: --unwind, --min-block, --mem-source, --buffer...\n";
+	"'man tgprof' has the rest: --summary, --unwind, --min-block, --buffer...\n";
 
 static const char stat_help[] =
 	"Examples:\n"
@@ -45,8 +46,10 @@ static const char top_help[] =
 	"Examples:\n"
 	"  tgprof top -p 812                  the hottest functions and threads\n"
 	"  tgprof top -a -e page-faults       who is faulting\n"
+	"  tgprof top -p 812 -e off-cpu/freq=99/ --by query,waker    who waits for whom\n"
 	"\n" TARGET_HELP
-	"  -e EVENT[,EVENT], -F HZ, -c N, -d TIME     as for 'tgprof'\n" CHOICE_HELP "\n"
+	"  -e EVENT[,EVENT], -F HZ, -c N, -d TIME     as for 'tgprof'\n" CONTEXT_HELP CHOICE_HELP
+	"\n"
 	"Keys:  f functions   t threads   d files   n thread names   e next event\n"
 	"       b --by   arrows and Enter pick a thread   Esc all threads   q quit\n";
 

@@ -71,11 +71,13 @@ void decoder_destroy(struct decoder *decoder)
 static void read_stack(struct decoder *decoder, struct scanner *scanner, struct line_draft *draft,
 		       struct saved_stack *stack, enum stack_end *end)
 {
+	struct leaf_draft *leaf = &draft->leaf;
+
 	stack->frames.count = 0;
 	if (scan_null(scanner) || scanner->problem)
 		return;
-	if (draft->leaf.frame.saved.states_build_id)
-		frame_reader_intern_leaf(&decoder->frames, &draft->leaf);
+	if (leaf->frame.saved.states_build_id && (leaf->is_interned || leaf->frame.place.dso))
+		frame_reader_intern_leaf(&decoder->frames, leaf);
 	else
 		draft->has_stack_before_build_id = true;
 	frame_reader_read_stack(&decoder->frames, scanner, stack);

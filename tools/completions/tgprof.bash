@@ -18,6 +18,7 @@ _tgprof_options() {
 	local live="--pid --tid --children --cgroup --all --event --duration --buffer --verbose"
 	local choosing="--where --focus --ignore"
 	local sampling="$live $choosing --freq --period --mem-source --ldlat --min-block --lines"
+	sampling+=" --wakers --queries"
 	local stacks="--stacks --unwind --stack-size --stack-depth"
 	local writing="--output --format --by"
 

@@ -38,7 +38,9 @@ local -a sampling=(
 	'--lines[source lines and inlined functions]'
 	'--mem-source[what samples memory]:source:(auto hardware timer)'
 	'--ldlat[the least load latency]:cycles:'
-	'--min-block[the shortest wait off the CPU]:time:'
+	'--min-block[the shortest part of a wait to keep]:time:'
+	'--wakers[what ended each sleep]'
+	'--queries[the SQL statement that each thread was running]'
 )
 local -a stacks=(
 	{-g,--stacks}'[call stacks]'
