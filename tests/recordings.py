@@ -45,8 +45,8 @@ def sample(*functions, **keys):
 
 
 def wait(state, milliseconds, *functions, syscall=None, **keys):
-    fields = {"state": state, "syscall": syscall}
-    return sample(*functions, period=milliseconds * MS, **{"event": "off-cpu", **keys}, fields=fields)
+    keys = {"event": "off-cpu", "period": milliseconds * MS, **keys}
+    return sample(*functions, **keys, fields={"state": state, "syscall": syscall})
 
 
 def waker(*functions, **keys):
@@ -58,9 +58,10 @@ def waits():
     """100 ms, in every state and with every kind of waker."""
     lock = {"addr": "0x4098", "region": "/bin/db", "data": "cache+0x98", "node": None}
     holder = waker("unlock", "commit", "main", query="UPDATE t SET a = ?")
+    woken = 1798880000.098456
     futex = {"syscall": "futex", "query": "SELECT ?"}
     return [
-        wait("sleeping", 40, "lock", "main", ended=1798880000.098456, waker=holder, **futex, **lock),
+        wait("sleeping", 40, "lock", "main", ended=woken, waker=holder, **futex, **lock),
         wait("runqueue", 25, "lock", "main", **futex),
         wait("io", 15, "read", "main", syscall="pread64", query=None, waker=INTERRUPT),
         wait("sleeping", 10, "poll", "main", syscall="poll", query=None, waker=None),

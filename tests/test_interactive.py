@@ -191,7 +191,9 @@ def test_the_page_adds_waits_to_a_clock_whatever_its_name(browser):
 @pytest.mark.unprivileged
 @in_browser
 def test_the_page_counts_waiting_only_for_the_sleepers_functions(browser):
-    report(save(waits()), "-o", "page.html")
+    lines = waits()
+    lines[2]["stack"].insert(0, {"ip": "0xffffffff81000000", "sym": "schedule"})
+    report(save(lines), "-o", "page.html")
     browser.get(Path("page.html").absolute().as_uri())
     rows = [row.split() for row in browser.find("#functions").text.splitlines()]
     assert {row[-1]: row[:2] for row in rows} == {
@@ -200,11 +202,13 @@ def test_the_page_counts_waiting_only_for_the_sleepers_functions(browser):
         "poll": ["10.0%", "10.0%"],
         "sort": ["10.0%", "10.0%"],
         "main": ["0.0%", "100.0%"],
+        "schedule": ["0.0%", "15.0%"],
     }
-    leftmost = "return flame.rows.slice(1).map(row => nameOfBox(row[0].box)).join()"
-    assert browser.execute_script(leftmost) == "main,lock,[sleeping],woken by db,unlock,commit,main"
+    leftmost = "return flame.rows.flat().filter(at => !at.x).map(at => nameOfBox(at.box)).join()"
+    sleeper, waker = "all,main,lock,[sleeping]", "woken by db,unlock,commit,main"
+    assert browser.execute_script(leftmost) == f"{sleeper},{waker}"
     browser.find("#inverted").click()
-    assert browser.execute_script(leftmost) == "[sleeping],lock,main"
+    assert browser.execute_script(leftmost) == "all,[sleeping],lock,main"
 
 
 @pytest.mark.needs("tmux")

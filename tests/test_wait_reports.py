@@ -103,7 +103,10 @@ def test_choosing_by_waker(expression, tids):
     assert [line["waker"]["tid"] for line in lines_of(save(waits()), "--where", expression)] == tids
 
 
-@pytest.mark.parametrize("key,option", [("waker", "--wakers"), ("query", "--queries")])
+@pytest.mark.parametrize(
+    "key,option",
+    [("waker", "--wakers"), ("query", "--queries"), ("waker.query", "--wakers and --queries")],
+)
 def test_a_key_that_was_not_recorded_names_its_option(key, option):
     assert option in refusal("report", save([wait("io", 1, "f")]), "--by", key, status=2)
 

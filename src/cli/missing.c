@@ -51,6 +51,8 @@ void report_missing_key(const struct key_use *use, const char *source, const str
 		add_what_exists(&text, field, fields);
 	else if (selector->key->need)
 		buffer_printf(&text, ": %s", how_to_record[selector->key->need]);
+	if (selector->key->need == NEEDS_WAKERS && key_needs_queries(selector->key))
+		buffer_add_text(&text, " and --queries");
 	log_note("%s", buffer_text(&text));
 	free(text.data);
 }

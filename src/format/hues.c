@@ -11,7 +11,7 @@ u32 hue_of_label(const struct labels *labels, u32 id)
 		const char *name;
 		u32 hue;
 	} states[] = {
-		{ "[sleeping]", 235 }, { "[io]", 170 },	       { "[runqueue]", 0 },
+		{ "[sleeping]", 250 }, { "[io]", 170 },	       { "[runqueue]", 0 },
 		{ "[preempted]", 55 }, { "[throttled]", 305 },
 	};
 	u32 kind = label_get(labels, id)->kind;

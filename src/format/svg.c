@@ -75,17 +75,20 @@ static double change_of(const struct section *section, const struct tree_node *n
 static void add_colour(const struct section *section, const struct tree_node *node)
 {
 	static const int saturations[] = {
-		[LABEL_GROUP] = 15, [LABEL_STATE] = 95, [LABEL_WAKER] = 15, [LABEL_WAKER_FRAME] = 35
+		[LABEL_GROUP] = 15, [LABEL_WAKER] = 15, [LABEL_WAKER_FRAME] = 35
 	};
 	const struct labels *labels = &section->context->profile.labels;
 	const char *name = label_name(labels, node->label);
 	enum label_kind kind = label_get(labels, node->label)->kind;
-	u64 variety = kind == LABEL_STATE ? 0 : hash_bytes(name, strlen(name), 0);
+	u64 variety = hash_bytes(name, strlen(name), 0);
 	double change = change_of(section, node);
 
 	if (section->context->is_diff)
 		buffer_printf(section->context->out, "hsl(%d,85%%,%.0f%%)", change > 0 ? 5 : 215,
 			      94 - 32 * fabs(change));
+	else if (kind == LABEL_STATE)
+		buffer_printf(section->context->out, "hsl(%u,95%%,74%%)",
+			      hue_of_label(labels, node->label));
 	else
 		buffer_printf(section->context->out, "hsl(%lu,%d%%,%lu%%)",
 			      hue_of_label(labels, node->label) + variety % 30,

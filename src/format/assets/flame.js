@@ -33,7 +33,7 @@ function setFlame(sums, inverted) {
   for (let box = flame.focus; box?.parent && inverted === flame.inverted; box = box.parent)
     path.unshift(box.label);
   // Inverted, a wait starts at its state and goes up the sleeper's stack alone.
-  const members = [], self = inverted ? selfWithout(sums, WAKER) : sums.self;
+  const members = [], self = inverted ? selfWithoutWakers(sums) : sums.self;
   for (let node = 0; node < nodeCount; node++) {
     const isTop = choice.events.length > 1 ? node === 0 : node > 0 && isEventNode(node);
     if (inverted ? self[node] : isTop) members.push([node, self[node]]);
@@ -73,7 +73,7 @@ function colourOfBox(box) {
   const dark = darkScheme.matches, kind = data.kinds[box.label] ?? GROUP;
   if (flame.isMatch[box.label]) return dark ? "#8e44c9" : "#d58cff";
   const hue = data.hues[box.label] ?? 210;
-  if (kind === STATE) return `hsl(${hue} 95% ${dark ? 28 : 68}%)`;
+  if (kind === STATE) return `hsl(${hue} 95% ${dark ? 26 : 74}%)`;
   let variety = 0;
   for (const letter of nameOfBox(box)) variety = (variety * 31 + letter.charCodeAt(0)) % 9973;
   const saturation = { [GROUP]: 12, [WAKER]: 12, [WAKER_FRAME]: 35 }[kind] ?? (dark ? 55 : 85);

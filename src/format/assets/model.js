@@ -10,7 +10,7 @@ const parentOf = node => data.nodes[2 * node];
 const labelOf = node => data.nodes[2 * node + 1];
 const isEventNode = node => parentOf(node) === 0;
 // Of enum label_kind. The kinds from STATE on follow a wait's stack, and are no part of it.
-const GROUP = 0, STATE = 5, WAKER = 6, WAKER_FRAME = 7;
+const GROUP = 0, USER = 1, KERNEL = 2, JIT = 3, STATE = 5, WAKER = 6, WAKER_FRAME = 7;
 const isFunction = label => data.kinds[label] !== GROUP && data.kinds[label] < STATE;
 
 // `range` is the first and the last bucket of time.
@@ -100,24 +100,32 @@ function walk(sums, enter, leave) {
   }
 }
 
-// Each node's own weight, with that of the boxes beyond it whose kind is `firstKind` or later.
-function selfWithout(sums, firstKind) {
+// Each node's own weight, where a state has that of the wakers beyond it.
+function selfWithoutWakers(sums) {
   const self = sums.self.slice();
   for (let node = nodeCount - 1; node > 0; node--) {
-    if (data.kinds[labelOf(node)] < firstKind) continue;
+    if (data.kinds[labelOf(node)] < WAKER) continue;
     self[parentOf(node)] += self[node];
     self[node] = 0;
   }
   return self;
 }
 
+// Every wait ends in the scheduler, so as in a table it belongs to the caller of the kernel.
+function sleeperOf(stateNode) {
+  let node = parentOf(stateNode);
+  while (data.kinds[labelOf(node)] === KERNEL) node = parentOf(node);
+  return [USER, JIT].includes(data.kinds[labelOf(node)]) ? node : parentOf(stateNode);
+}
+
 // A recursive function's total counts each sample once.
 function sumFunctions(sums) {
-  const own = selfWithout(sums, STATE);
+  const own = selfWithoutWakers(sums);
   const self = new Float64Array(data.names.length), total = self.slice();
   const depth = new Int32Array(data.names.length);
   walk(sums, node => {
-    self[labelOf(node)] += own[node];
+    const owner = data.kinds[labelOf(node)] === STATE ? sleeperOf(node) : node;
+    self[labelOf(owner)] += own[node];
     if (!depth[labelOf(node)]++) total[labelOf(node)] += sums.total[node];
   }, node => depth[labelOf(node)]--);
   return { self, total };
