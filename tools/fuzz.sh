@@ -38,6 +38,17 @@ elf)
 		gcc -xc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" -
 	length=8192
 	;;
+sql)
+	printf "\0insert into t values (1, 'a\\\\'b'), (-.5e3, x'ff') /*! \"c\" */ # d" > "$corpus/a"
+	printf "\1select E'a', \$b\$c\$b\$, \$1 where d in (array[1], null) -- e" > "$corpus/b"
+	;;
+database)
+	for kind in MARIADB MYSQL POSTGRESQL; do
+		gcc -O2 -s -D_GNU_SOURCE -D$kind -rdynamic -Wl,-z,noseparate-code,-z,norelro \
+			-o "$corpus/$kind" tests/workloads/database.c
+	done
+	length=16384
+	;;
 golang)
 	{ printf '\361\377\377\377\0\0\1\10\2'; head -c 255 /dev/zero; } > "$corpus/a"
 	;;

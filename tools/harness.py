@@ -184,9 +184,11 @@ class MariaDB:
         return (ended - began) / (after - before)
 
     @contextlib.contextmanager
-    def under_load(self, test: str = "oltp_read_write") -> Iterator[None]:
-        with running(self.sysbench("--threads=4", "--time=0", "run", test=test)):
-            query = self.client("select count(*) > 4 from information_schema.processlist")
+    def under_load(self, test: str = "oltp_read_write", *options: str) -> Iterator[None]:
+        with running(self.sysbench("--threads=4", "--time=0", *options, "run", test=test)):
+            query = self.client(
+                "select count(*) >= 4 from information_schema.processlist where db = 'sbtest'"
+            )
             wait_until(lambda: output_of(*query).strip() == "1", "sysbench to connect")
             yield
 

@@ -25,6 +25,7 @@ int field_tests(void);
 int kernel_tests(void);
 int memory_tests(void);
 int merge_tests(void);
+int query_tests(void);
 int sideband_tests(void);
 int site_tests(void);
 int space_tests(void);
