@@ -115,7 +115,7 @@ static const char *print_piece(struct grid *grid, size_t column, const char *tex
 	return text + length + (text[length] == ' ');
 }
 
-static void print_lines(struct grid *grid, const char **cells)
+static void print_lines(struct grid *grid, const char **cells, size_t count)
 {
 	struct buffer *out = &grid->output->buffer;
 	bool has_more = true;
@@ -124,7 +124,7 @@ static void print_lines(struct grid *grid, const char **cells)
 		size_t start = out->length;
 
 		has_more = false;
-		for (size_t i = 0; i < grid->cell_count; i++) {
+		for (size_t i = 0; i < count; i++) {
 			cells[i] = print_piece(grid, i, cells[i], line == MAX_LINES_IN_ROW);
 			has_more |= *cells[i] != '\0';
 		}
@@ -137,14 +137,15 @@ static void print_lines(struct grid *grid, const char **cells)
 /* Escapes take room too, so the cells are made safe before they are measured. */
 static void end_fitted_row(struct grid *grid)
 {
-	const char *cells[MAX_COLUMNS] = {};
+	const char *cells[MAX_COLUMNS];
+	size_t count = grid->cell_count;
 
 	grid->safe.length = 0;
-	for (size_t i = 0; i < grid->cell_count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		text_add(&grid->safe, cell_at(grid, i));
 		buffer_add_char(&grid->safe, '\0');
 	}
-	for (size_t i = 0, at = 0; i < grid->cell_count; i++) {
+	for (size_t i = 0, at = 0; i < count; i++) {
 		size_t length = strlen(grid->safe.data + at);
 
 		cells[i] = grid->safe.data + at;
@@ -154,7 +155,7 @@ static void end_fitted_row(struct grid *grid)
 	}
 	if (grid->output) {
 		fit_text_columns(grid);
-		print_lines(grid, cells);
+		print_lines(grid, cells, count);
 	}
 }
 

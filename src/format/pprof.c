@@ -109,9 +109,11 @@ static u32 tag_set_of(struct format_context *context, const struct sample *sampl
 	struct pprof_state *state = context->state;
 	struct labels *labels = &context->profile.labels;
 	const struct subject subject = subject_of(sample, &labels->scratch);
+	bool may_have_unasked = sample->extra_count || sample->waker;
+	size_t count = may_have_unasked ? state->keys.count : context->profile.by.count;
 
 	state->tags.count = 0;
-	for (u32 i = 0; i < state->keys.count; i++) {
+	for (u32 i = 0; i < count; i++) {
 		const struct selector *selector = &state->keys.items[i];
 		struct field value;
 
