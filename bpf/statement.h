@@ -13,11 +13,16 @@ struct {
 	__type(value, struct statement_location);
 } databases SEC(".maps");
 
+/* `length` is not 0. */
 static __always_inline bool copy_text(struct statement *to, __u64 from, __u64 length,
 				      struct task_struct *sleeper)
 {
-	barrier_var(length);
-	if (length > STATEMENT_BYTES || read_user(to->text, length, from, sleeper))
+	__u64 last = length <= STATEMENT_BYTES ? length - 1 : STATEMENT_BYTES - 1;
+
+	/* Linux 6.1 forgets a comparison with a value that was spilled, so it needs the mask. */
+	barrier_var(last);
+	length = (last & (STATEMENT_BYTES - 1)) + 1;
+	if (read_user(to->text, length, from, sleeper))
 		return false;
 	to->length = length;
 	return true;
@@ -54,9 +59,7 @@ static __always_inline void copy_mysql_text(struct statement *to, __u64 variable
 		return;
 	read_user(&text, sizeof(text), connection + offset, sleeper);
 	if (text.start && text.length)
-		copy_text(to, text.start,
-			  text.length < STATEMENT_BYTES ? text.length + 1 : STATEMENT_BYTES,
-			  sleeper);
+		copy_text(to, text.start, text.length + 1, sleeper);
 }
 
 static __always_inline void copy_statement(struct statement *to, struct task_struct *task,

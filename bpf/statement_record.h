@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#define STATEMENT_BYTES 2032
+#define STATEMENT_BYTES 2048 /* a power of two */
 #define MAX_DATABASES 256
 
 enum dialect {

@@ -14,8 +14,8 @@ enum term_base {
 
 /* `base + offset`, or with `is_loaded` the word at that address. Zeroed, it is unknown. */
 struct term {
-	enum term_base base;
 	u64 offset;
+	enum term_base base;
 	bool is_loaded;
 };
 

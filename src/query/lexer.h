@@ -67,7 +67,7 @@ static inline bool token_is_last(const struct token *token)
 
 static inline bool token_is_symbol(const struct token *token, char symbol)
 {
-	return token->kind == TOKEN_SYMBOL && *token->start == symbol;
+	return token->kind == TOKEN_SYMBOL && *token->start == (u8)symbol;
 }
 
 /* `keyword` is in lower case. Inlined, so that its length is known when compiling. */

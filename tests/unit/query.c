@@ -173,9 +173,8 @@ static void add_any(struct buffer *text, u64 *seed, const char *const *choices, 
 static void add_quotation(struct buffer *text, const struct session *session, char quote,
 			  bool has_escapes)
 {
-	static const char *const plain[] = { " " SECRET " ", ",",  ")",	  "-- ",
-					     "/*",	     "*/", "#",	  "`",
-					     "\n",	     "$$", " 77 " };
+	static const char *const plain[] = { SECRET, ",", ")",	"-- ", "/*",  "*/",
+					     "#",    "`", "\n", "$$",  " 77 " };
 	static const char *const pairs[] = { [CHARSET_ASCII_SAFE] = "\xe5\x90\x8d",
 					     [CHARSET_GBK] = "\xbf\\",
 					     [CHARSET_BIG5] = "\xb3\\",

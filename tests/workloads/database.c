@@ -18,6 +18,14 @@ struct connection {
 
 static struct connection connection;
 
+/* They are exported, like all that a server has. */
+void PostgresMain(void);
+int thd_sql_command(void);
+struct connection *_current_thd(void); /* NOLINT: the name is MariaDB's */
+struct text *thd_query_string(struct connection *thd);
+void in_statement(double duration);
+void between_statements(double duration);
+
 #ifdef POSTGRESQL
 
 const char *debug_query_string;
@@ -30,10 +38,11 @@ KEEP void PostgresMain(void)
 
 /* Its size and alignment move the next variable. */
 __thread char other_variable[13] __attribute__((aligned(64))) = { 1 };
-#ifndef MYSQL
-static
+#ifdef MYSQL
+__thread struct connection *current_thd;
+#else
+static __thread struct connection *current_thd;
 #endif
-	__thread struct connection *current_thd;
 
 KEEP int thd_sql_command(void)
 {
@@ -116,7 +125,7 @@ static void run_fleet(double duration)
 }
 
 /* The text ends with the last page of its mapping. */
-static void run_blocked(double unused)
+static void run_blocked(double amount __attribute__((unused)))
 {
 	static const char text[] = "UPDATE t SET c='secret'";
 
