@@ -7,8 +7,9 @@
 #include "state.h"
 
 #define NS_PER_MS 1000000ULL
-#define MEMORY_NS (1000 * NS_PER_MS)
-#define STRATUM_BITS 11
+#define MEMORY_MS 200ULL
+#define STRATUM_BITS 12
+#define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 
 struct draws {
 	__u64 waited, since; /* the short waits that have ended on this CPU of late */
@@ -31,17 +32,28 @@ struct {
 static __always_inline __u64 sampling_interval(struct draws *own, __u64 length, __u64 now)
 {
 	if (!own->since)
-		own->since = control.started_at;
+		own->since = now - length;
 
 	__u64 span_ms = (now > own->since ? now - own->since : 0) / NS_PER_MS + 1;
 
-	if (span_ms > MEMORY_NS / NS_PER_MS) {
-		own->waited = own->waited / span_ms * (MEMORY_NS / 2 / NS_PER_MS);
-		own->since = now - MEMORY_NS / 2;
-		span_ms = MEMORY_NS / 2 / NS_PER_MS;
+	if (span_ms > MEMORY_MS) {
+		own->waited = own->waited / span_ms * (MEMORY_MS / 2);
+		own->since = now - MEMORY_MS / 2 * NS_PER_MS;
+		span_ms = MEMORY_MS / 2;
 	}
 	own->waited += length;
 	return own->waited * 1000 / (span_ms * settings.wait_frequency);
+}
+
+/* Stacks of one depth pass for one kind, and the lengths of their waits often tell them apart. */
+static __always_inline __u32 stratum_of(__u64 kind, __u64 length)
+{
+	length |= length >> 1;
+	length |= length >> 2;
+	length |= length >> 4;
+	length |= length >> 8;
+	length |= length >> 16;
+	return (kind * HASH_FACTOR + length) * HASH_FACTOR >> (64 - STRATUM_BITS);
 }
 
 /* Returns the scale of a part's weight, or 0 to drop it. Like waits should have one `kind`. */
@@ -60,7 +72,7 @@ static __always_inline __u64 draw_part(__u64 length, __u64 kind, __u64 now)
 	if (length >= interval)
 		return WHOLE_SCALE;
 
-	__u32 *progress = &own->progress[kind * 0x9e3779b97f4a7c15ULL >> (64 - STRATUM_BITS)];
+	__u32 *progress = &own->progress[stratum_of(kind, length)];
 	__u64 reached = (*progress ?: bpf_get_prandom_u32()) + (length << 32) / interval;
 
 	*progress = reached;

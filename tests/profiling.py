@@ -63,6 +63,10 @@ def seconds(samples):
     return sum(sample["period"] for sample in samples) / 1e9
 
 
+def in_state(waits, *states):
+    return [wait for wait in waits if wait["fields"]["state"] in states]
+
+
 def check_regions(result, touches, program, directory):
     """Compares the page faults of the workload `faults regions` with what it says it touched."""
     found = {}

@@ -2,13 +2,12 @@
 
 import os
 import time
-from collections import Counter
 
 import pytest
 from pytest import approx
 
 from harness import build
-from profiling import names, run, seconds
+from profiling import in_state, names, run, seconds
 
 
 def under(result, function):
@@ -20,7 +19,7 @@ def test_each_functions_wait_agrees_with_the_workloads_clock(start, profile):
     result = profile(workload, "-e", "cpu-clock,off-cpu", "-F", 999, "-g")
     for function, waited in result.truth[0].items():
         assert seconds(under(result, function)) == approx(waited, rel=0.05)
-    assert len(under(result, "short_naps")) == approx(200, abs=10)
+    assert len(in_state(under(result, "short_naps"), "sleeping")) == approx(200, abs=10)
     assert result.share(lambda sample: sample["stack_end"] == "root") > 0.99
 
     parts = [sample["period"] / 1e9 for sample in under(result, "long_nap")]
@@ -34,7 +33,8 @@ def test_each_functions_wait_agrees_with_the_workloads_clock(start, profile):
 def test_a_thread_that_never_runs_appears(start):
     result = run("-p", start("calls", "waits").pid, "-e", "off-cpu", "-g", "-d", 0.3)
     (stuck,) = result.of(comm="stuck")
-    assert (stuck["period"], stuck["fields"]) == (300_000_000, {"state": "sleeping"})
+    assert stuck["period"] == 300_000_000
+    assert stuck["fields"] == {"state": "sleeping", "syscall": "futex"}
     assert stuck["stack_end"] == "root" and "stuck" in names(stuck)
     assert any("futex" in frame["sym"] for frame in stuck["stack"] if frame["dso"] == "[kernel]")
 
@@ -55,7 +55,7 @@ def test_preemption_is_told_from_sleep(start, profile):
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), build("spinner")]
     start(*pinned, 600).go()
     result = profile(start(*pinned, 0.4), "-e", "off-cpu")
-    preempted = result.of(fields={"state": "preempted"})
+    preempted = in_state(result.samples, "preempted")
     assert seconds(preempted) > 0.3 and {sample["sym"] for sample in preempted} >= {"hot"}
 
 
@@ -66,8 +66,8 @@ def test_no_wait_vanishes_beside_busy_neighbours(start, attach):
     workload = start("rhythm", "naps", 600, env=timing)
     workload.go()
     result = attach("-p", workload.pid, "-e", "off-cpu,sched:sched_switch", "-d", 4).finish()
-    counted = Counter(sample["event"] for sample in result.samples)
-    assert counted["off-cpu"] >= counted["sched:sched_switch"] > 300
+    waits = in_state(result.of(event="off-cpu"), "sleeping", "preempted")
+    assert len(waits) >= len(result.of(event="sched:sched_switch")) > 300
 
 
 @pytest.mark.parametrize("options", [[], ["-g"]])

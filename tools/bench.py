@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 import bench_perf_data
+import bench_waits
 from harness import (
     ROOT,
     TGPROF,
@@ -339,10 +340,27 @@ def throughput() -> None:
             {
                 "tgprof -g": tgprof("-g"),
                 "tgprof -e mem_loads": tgprof("-e", "mem_loads"),
-                "tgprof -e off-cpu -g": tgprof("-e", "off-cpu", "--format", "folded"),
                 **DATABASE_STACK_TOOLS,
             },
         )
+
+
+@row
+def waits() -> None:
+    with mariadb() as server, server.under_load(READ_ONLY):
+        work = functools.partial(server.seconds_per_query, 0.15)
+        slowdowns("Waits and queries on MariaDB", server.pid, work, bench_waits.tools())
+
+
+@row
+def sampled_waits() -> None:
+    for test in (READ_ONLY, "oltp_read_write"):
+        with mariadb() as server, server.under_load(test):
+            table(
+                f"Sampled waits against exact ones, by function: {test}",
+                "Share of at least|Functions|Median error|Worst error",
+                bench_waits.accuracy(server.pid),
+            )
 
 
 @row

@@ -37,7 +37,7 @@ ARM64_PACKAGES = [
     "libzstd-dev",
     "zlib1g-dev",
 ]
-WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads"]
+WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads", "waits"]
 MODULE = "brd"
 SCRIPTS = ROOT / "tests/guest"
 STANDIN = SCRIPTS / "standin"

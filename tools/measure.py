@@ -83,6 +83,8 @@ class Tool:
         if self.name == "perf":
             stack.enter_context(open("control", "r+b", buffering=0)).write(b"enable\n")
             read_line(stack.enter_context(open("answer", "r+b", buffering=0)))
+        elif self.name == "bcc":
+            time.sleep(0.3)  # it says nothing to a pipe until it ends
         elif self.name == "bpftrace":
             time.sleep(1.5)  # it says nothing once its probes are attached
         else:

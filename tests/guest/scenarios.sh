@@ -27,6 +27,8 @@ run regions -e page-faults -- faults regions
 run hooks -e page-faults -o /dev/null -- sh -c 'cat /proc/$PPID/fdinfo/* || true'
 run counts stat -e page-faults,task-clock -- faults pages 5000
 run by-thread stat -e task-clock --by thread -- threads pair 0.3
+run mutex -e off-cpu -g --wakers --queries -- waits mutex 0.3
+run drawn-mutex -e off-cpu/freq=999/ -g --wakers -- waits mutex 0.3
 run doctor doctor
 
 insmod /brd.ko
@@ -44,6 +46,12 @@ wait_for pid outside
 run all -a -d 1
 run cgroup --cgroup /sys/fs/cgroup/db -d 1
 run blocked -p $blocked -e off-cpu -g -d 0.5
+run queue -e off-cpu -- taskset 1 waits queue 1
+echo +cpu > /sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/quota
+echo 12500 50000 > /sys/fs/cgroup/quota/cpu.max
+run quota -e off-cpu -- sh -c 'echo $$ > /sys/fs/cgroup/quota/cgroup.procs; exec taskset 1 waits queue 2'
+cp /sys/fs/cgroup/quota/cpu.stat .
 kill $inside $blocked
 
 # CPU 1 is offline at the start, comes up, goes down and returns.

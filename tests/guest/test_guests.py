@@ -10,7 +10,7 @@ from pytest import approx
 
 from guests import Guest
 from outcomes import files_of, in_guests, outcome_of
-from profiling import check_regions, has_chain, names, seconds
+from profiling import check_regions, has_chain, in_state, names, seconds
 
 pytestmark = pytest.mark.unprivileged
 
@@ -128,6 +128,33 @@ def test_all_processes_and_a_cgroup(guest):
 def test_a_blocked_thread(guest):
     (stuck,) = outcome(guest, "blocked").of(comm="stuck")
     assert stuck["period"] == 500_000_000 and "stuck" in names(stuck)
+
+
+@everywhere
+def test_the_run_queue_and_a_quota(guest):
+    result = outcome(guest, "queue")
+    working = [wait for wait in result.samples if wait["fields"]["syscall"] != "execve"]
+    truth = said_by_workload(result)[1]["queued"]
+    assert seconds(in_state(working, "runqueue", "preempted")) == approx(truth, rel=0.15)
+
+    statistics = files_of("scenarios.sh", guest)["cpu.stat"]
+    truth = int(re.search(r"throttled_usec (\d+)", statistics)[1]) / 1e6
+    throttled = in_state(outcome(guest, "quota").samples, "throttled")
+    assert truth > 0.1 and seconds(throttled) == approx(truth, rel=0.1)
+
+
+@everywhere
+@pytest.mark.parametrize("name", ["mutex", "drawn-mutex"])
+def test_wakers(guest, name):
+    """These kernels give the stack at a wait's start, or with sampling at its end, by a kprobe."""
+    sleeps = in_state(outcome(guest, name).samples, "sleeping")
+    blocked = [sleep for sleep in sleeps if "read_cache" in names(sleep)]
+    assert seconds(blocked) > 0.4
+    for sleep in blocked:
+        assert sleep["data"] == "cache+0x98" and "hold_cache" in names(sleep["waker"])
+        assert "schedule" in sleep["stack"][0]["sym"]
+    naps = [sleep for sleep in sleeps if "usleep" in names(sleep)]
+    assert {nap["waker"]["comm"] for nap in naps} == {"[interrupt]"}
 
 
 @everywhere
