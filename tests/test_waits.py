@@ -26,7 +26,8 @@ def test_time_on_the_run_queue_agrees_with_schedstat(start, profile, options):
     assert seconds(in_state(waits, "runqueue", "preempted")) == approx(truth["queued"], rel=0.05)
     assert seconds(in_state(waits, "runqueue")) > 0 and seconds(in_state(waits, "preempted")) > 0
     assert not in_state(waits, "throttled")
-    assert seconds(waits + result.of(event="cpu-clock")) == approx(truth["seconds"], rel=0.05)
+    wall_time = truth["ended"] - truth["began"]
+    assert seconds(waits + result.of(event="cpu-clock")) == approx(wall_time, rel=0.05)
     assert {wait["fields"]["syscall"] for wait in in_state(waits, "sleeping")} == {
         "clock_nanosleep"
     }

@@ -133,9 +133,9 @@ def test_a_blocked_thread(guest):
 @everywhere
 def test_the_run_queue_and_a_quota(guest):
     result = outcome(guest, "queue")
-    working = [wait for wait in result.samples if wait["fields"]["syscall"] != "execve"]
-    truth = said_by_workload(result)[1]["queued"]
-    assert seconds(in_state(working, "runqueue", "preempted")) == approx(truth, rel=0.15)
+    truth = said_by_workload(result)[1]
+    working = [wait for wait in result.samples if truth["began"] < wait["time"] < truth["ended"]]
+    assert seconds(in_state(working, "runqueue", "preempted")) == approx(truth["queued"], rel=0.05)
 
     statistics = files_of("scenarios.sh", guest)["cpu.stat"]
     truth = int(re.search(r"throttled_usec (\d+)", statistics)[1]) / 1e6

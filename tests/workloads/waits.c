@@ -88,13 +88,12 @@ static void queue(double duration)
 {
 	ready();
 
-	double queued = queued_seconds();
-	struct stopwatch began = start_stopwatch();
+	double queued = queued_seconds(), began = seconds(CLOCK_REALTIME);
 
 	for (run_for(duration); has_time(); nap(0.002))
 		burn(0.006);
-	say("{\"queued\":%f,\"seconds\":%f}", queued_seconds() - queued,
-	    seconds(CLOCK_MONOTONIC) - began.wall);
+	queued = queued_seconds() - queued;
+	say("{\"queued\":%f,\"began\":%f,\"ended\":%f}", queued, began, seconds(CLOCK_REALTIME));
 }
 
 static void disk(double count)
