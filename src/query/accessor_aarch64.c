@@ -21,11 +21,11 @@ static struct term plus(struct term base, u64 offset)
 static struct term with_halfword(struct term constant, u32 word)
 {
 	u32 shift = 16 * bits(word, 21, 2);
+	u64 kept = constant.offset & ~((u64)0xffff << shift);
 
 	if (constant.base != BASE_ZERO || constant.is_loaded)
 		return (struct term){};
-	return term_constant((constant.offset & ~((u64)0xffff << shift)) |
-			     (u64)bits(word, 5, 16) << shift);
+	return term_constant(kept | (u64)bits(word, 5, 16) << shift);
 }
 
 /* Returns false for any instruction that accessors are not made of. */
@@ -57,9 +57,12 @@ static bool execute(struct term *registers, u32 word)
 
 		*target = term_load(plus(first, offset));
 		registers[bits(word, 10, 5)] = term_load(plus(first, offset + 8));
+	} else if ((word & 0xffe00c00) == 0xf8400400 && uses_stack) { /* ldr, as a pop */
+		*target = (struct term){};
 	} else {
 		bool is_hint = (word & 0xfffff01f) == 0xd503201f; /* nop, bti, paciasp */
-		bool is_push = (word & 0xfe400000) == 0xa8000000 && uses_stack;
+		bool is_push = uses_stack && ((word & 0xfe400000) == 0xa8000000 || /* stp */
+					      (word & 0xfec00000) == 0xf8000000);  /* str */
 
 		return is_hint || is_push;
 	}

@@ -19,9 +19,9 @@ enum export {
 };
 
 static const char *const export_names[EXPORT_COUNT] = {
-	[POSTGRESQL_MAIN] = "PostgresMain",    [POSTGRESQL_TEXT] = "debug_query_string",
-	[MARIADB_CONNECTION] = "_current_thd", [MARIADB_TEXT] = "thd_query_string",
-	[MYSQL_CONNECTION] = "current_thd",    [MYSQL_TEXT] = "_Z16thd_query_unsafeP3THD",
+	[POSTGRESQL_MAIN] = "PostgresMain",	[POSTGRESQL_TEXT] = "debug_query_string",
+	[MARIADB_CONNECTION] = "_current_thd",	[MARIADB_TEXT] = "thd_query_string",
+	[MYSQL_CONNECTION] = "current_thd",	[MYSQL_TEXT] = "_Z16thd_query_unsafeP3THD",
 	[MYSQL_OR_MARIADB] = "thd_sql_command",
 };
 
@@ -52,7 +52,7 @@ static void read_exports(struct binary *binary, Elf *elf)
 	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
 		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
 
-		for (int export = 0; name && export < EXPORT_COUNT; export++) {
+		for (int export = 0; name && export < EXPORT_COUNT; export ++) {
 			if (streq(name, export_names[export]))
 				binary->exports[export] = symbol;
 		}

@@ -72,7 +72,8 @@ static size_t utf8_length(const struct lexer *lexer)
 	return lead >= 0xc2 ? length : 0;
 }
 
-/* In a name, what looks like UTF-8 is taken for it, or most quoted Chinese names would be unsafe. */
+/* In a name, what looks like UTF-8 is taken for it, or most quoted Chinese names would be unsafe.
+ */
 static void skip_character(struct lexer *lexer, bool is_in_name)
 {
 	size_t length = 0;

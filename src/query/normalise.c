@@ -5,38 +5,35 @@
 /* Where a cut falls depends on the lengths of the literals, so less is shown than is known. */
 #define SHOWN_WHEN_CUT (STATEMENT_BYTES / 2)
 
+/* clang-format off */
 static const char *const first_words[] = {
-	"abort",	"alter",    "analyse",	 "analyze",   "backup",	    "base_backup",
-	"begin",	"binlog",   "cache",	 "call",      "case",	    "change",
-	"check",	"checkpoint", "checksum", "clone",    "close",	    "cluster",
-	"comment",	"commit",   "copy",	 "create",    "create_replication_slot",
-	"deallocate",	"declare",  "delete",	 "desc",      "describe",   "discard",
-	"do",		"drop",	    "end",	 "execute",   "explain",    "fetch",
-	"flush",	"for",	    "get",	 "grant",     "handler",    "help",
-	"if",		"import",   "insert",	 "install",   "kill",	    "listen",
-	"load",		"lock",	    "loop",	 "merge",     "move",	    "notify",
-	"open",		"optimize", "prepare",	 "purge",     "reassign",   "refresh",
-	"reindex",	"release",  "rename",	 "repair",    "repeat",	    "replace",
-	"reset",	"resignal", "restart",	 "revoke",    "rollback",   "savepoint",
-	"security",	"select",   "set",	 "show",      "shutdown",   "signal",
-	"start",	"start_replication", "stop", "table", "truncate",   "uninstall",
-	"unlisten",	"unlock",   "update",	 "use",	      "vacuum",	    "values",
-	"while",	"with",	    "xa",	 NULL,
+	"abort", "alter", "analyse", "analyze", "backup", "base_backup", "begin", "binlog", "cache",
+	"call", "case", "change", "check", "checkpoint", "checksum", "clone", "close", "cluster",
+	"comment", "commit", "copy", "create", "create_replication_slot", "deallocate", "declare",
+	"delete", "desc", "describe", "discard", "do", "drop", "end", "execute", "explain", "fetch",
+	"flush", "for", "get", "grant", "handler", "help", "if", "import", "insert", "install",
+	"kill", "listen", "load", "lock", "loop", "merge", "move", "notify", "open", "optimize",
+	"prepare", "purge", "reassign", "refresh", "reindex", "release", "rename", "repair",
+	"repeat", "replace", "reset", "resignal", "restart", "revoke", "rollback", "savepoint",
+	"security", "select", "set", "show", "shutdown", "signal", "start", "start_replication",
+	"stop", "table", "truncate", "uninstall", "unlisten", "unlock", "update", "use", "vacuum",
+	"values", "while", "with", "xa", NULL,
 };
 
 /* After any other word, a sign is an operator. */
 static const char *const words_before_operands[] = {
-	"and",	"between", "by",  "case",   "default", "div",	 "else",   "having", "interval",
-	"like", "limit",   "mod", "not",    "offset",  "on",	 "or",	   "return", "select",
-	"then", "to",	   "when", "where", "xor",     NULL,
+	"and", "between", "by", "case", "default", "div", "else", "having", "interval", "like",
+	"limit", "mod", "not", "offset", "on", "or", "return", "select", "then", "to", "when",
+	"where", "xor", NULL,
 };
+/* clang-format on */
 
 struct writer {
 	struct lexer lexer;
 	struct buffer *out;
 	struct token previous, before_previous; /* as they were written */
 	size_t shown_when_cut;
-	const u8 *subquery_at; /* the lists that open before this hold a subquery */
+	const u8 *folds_from;  /* the lists before this have been seen not to fold */
 	u32 depth, rows_depth; /* of parentheses; and that inside a first row of VALUES, or 0 */
 };
 
@@ -143,8 +140,8 @@ static bool skip_rows(struct writer *writer)
 			return true;
 		}
 		if (!token_is_symbol(&token, '(')) {
-			bool has_ended = token_is_last(&token) ||
-					 (token.end == ahead.end && ahead.is_cut);
+			bool has_ended =
+				token_is_last(&token) || (token.end == ahead.end && ahead.is_cut);
 
 			if (has_ended)
 				writer->lexer = ahead;
@@ -162,22 +159,24 @@ static bool starts_rows(const struct writer *writer)
 	return token_is(keyword, "values") || token_is(keyword, "value");
 }
 
-/* Each of these returns false if the text ends in a list. */
+/* This and the next two return false if the text ends in a list. */
 static bool write_opening(struct writer *writer, const struct token *token)
 {
 	bool is_round = *token->start == '(', is_row = is_round && starts_rows(writer);
 	bool is_list = is_row || token_is(&writer->previous, is_round ? "in" : "array");
 
-	if (is_list && token->start >= writer->subquery_at) {
+	if (is_list && token->start >= writer->folds_from) {
 		struct list list = scan_list(writer->lexer, true);
 
 		if (list.subquery_at) {
-			writer->subquery_at = list.subquery_at;
+			writer->folds_from = list.subquery_at;
 		} else if (list.has_value || !list.is_closed) {
 			write_text(writer, token, is_round ? "(...)" : "[...]", strlen("(...)"));
 			writer->previous.kind = TOKEN_NUMBER;
 			writer->lexer = list.after;
 			return list.is_closed && (!is_row || skip_rows(writer));
+		} else {
+			writer->folds_from = list.after.next;
 		}
 	}
 	writer->depth++;
@@ -246,7 +245,7 @@ static bool begins_as_statement(struct lexer lexer)
 /* Returns the lexer as it ended. */
 static struct lexer write_statement(struct lexer lexer, struct buffer *out)
 {
-	struct writer writer = { .lexer = lexer, .out = out, .subquery_at = lexer.next };
+	struct writer writer = { .lexer = lexer, .out = out, .folds_from = lexer.next };
 
 	out->length = 0;
 	for (;;) {

@@ -134,11 +134,11 @@ void queries_see_record(struct queries *queries, const struct record *record)
 
 	const struct statement *statement = record_statement(record);
 
-	if (statement->dialect || !statement->executable ||
-	    record->pid == queries->given_up_pid ||
+	if (statement->dialect || !statement->executable || record->pid == queries->given_up_pid ||
 	    table_get(&queries->executables, statement->executable))
 		return;
-	if (!examine(queries, record->tid) || !table_get(&queries->executables, statement->executable))
+	if (!examine(queries, record->tid) ||
+	    !table_get(&queries->executables, statement->executable))
 		queries->given_up_pid = record->pid;
 }
 

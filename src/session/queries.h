@@ -9,7 +9,7 @@ struct queries {
 	const struct run *run;
 	struct table files;	  /* those that have been examined */
 	struct table executables; /* what came of that, by executable_key() */
-	u32 given_up_pid; /* the latest whose samples led to no executable */
+	u32 given_up_pid;	  /* the latest whose samples led to no executable */
 	bool has_database, has_explained, was_denied;
 };
 
