@@ -1,7 +1,6 @@
 /* Copies the SQL statement that a thread is running. */
 #pragma once
 
-#include "executable.h"
 #include "filter.h"
 #include "stack.h"
 
@@ -71,7 +70,7 @@ static __always_inline void copy_statement(struct statement *to, struct task_str
 	if (!has_user_context(task))
 		return;
 
-	const struct mm_struct___executable *memory = (void *)task->mm;
+	const struct mm_struct *memory = task->mm;
 	__u64 start_code = memory->start_code;
 	__u64 key =
 		executable_key(start_code, memory->end_code, memory->start_data, memory->end_data);

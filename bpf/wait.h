@@ -107,7 +107,7 @@ static __always_inline void note_user_side(struct thread_state *state, struct ta
 	wait->thread_pointer = thread_pointer(task);
 	state->kind = state->ip ^ (wait->thread_pointer - registers[WORD_SP]) << 20;
 	if (!in_32_bit_syscall(task))
-		wait->syscall = syscall_number(registers);
+		wait->syscall = (__s32)syscall_number(registers);
 	if (wait->syscall == NUMBER_FUTEX || wait->syscall == NUMBER_FUTEX_WAIT) {
 		wait->lock = registers[words[0]];
 		wait->heap_start = task->mm->start_brk;

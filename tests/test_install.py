@@ -102,6 +102,7 @@ def test_the_documents_follow_the_table_of_keys():
     kinds = json.loads((ROOT / "docs/sample.schema.json").read_text())["$defs"]
     saved = {**kinds["frame"]["properties"], **kinds["sample"]["properties"]}
     described = {*saved, *(f"mem.{name}" for name in saved["mem"]["properties"]), "fields.NAME"}
+    described |= {f"waker.{name}" for name in saved["waker"]["properties"] if "stack" not in name}
     assert described - {*keys} == {"stack", "mem", "fields"}
     assert {*keys} - described == {"process", "thread", "page", "cacheline"}
 

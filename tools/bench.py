@@ -41,6 +41,7 @@ from measure import (
     measure,
     median,
     on_and_off,
+    on_one_cpu,
     paired,
     perf,
     ratio,
@@ -306,8 +307,8 @@ def slowdowns(title: str, pid: int, work: Callable[[], float], tools: dict[str, 
     with started("spinner") as idle:
         watchers = {name: (replace(tool, afterwards=()), pid) for name, tool in tools.items()}
         watchers["floor"] = next(iter(tools.values())), idle.pid
-        costs = on_and_off(work, watchers)
-    table(title, "|Added to target", [[n, slowdown(costs[n], costs["alone"])] for n in watchers])
+        changes = on_and_off(work, watchers)
+    table(title, "|Added to target", [[name, slowdown(changes[name])] for name in watchers])
 
 
 @row
@@ -347,8 +348,8 @@ def throughput() -> None:
 
 @row
 def waits() -> None:
-    with mariadb() as server, server.under_load(READ_ONLY):
-        work = functools.partial(server.seconds_per_query, 0.15)
+    with on_one_cpu(), mariadb() as server, server.under_load(READ_ONLY):
+        work = functools.partial(server.seconds_per_query, 0.1)
         slowdowns("Waits and queries on MariaDB", server.pid, work, bench_waits.tools())
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import shutil
+import subprocess
+import time
 from collections import Counter
 
-from harness import TGPROF, output_of, running
+from harness import TGPROF, Process, output_of, read_line
 from measure import Tool, tgprof
 
 SAMPLED = "off-cpu/freq=99/"
@@ -30,25 +32,30 @@ def tools() -> dict[str, Tool]:
     return contenders
 
 
-def by_function(path: str) -> Counter[str]:
+def by_function(path: str, span: list[object]) -> Counter[str]:
     """The time waited with each function anywhere in the stack."""
     totals: Counter[str] = Counter()
-    for line in output_of(TGPROF, "report", path, *FOLDED).splitlines():
+    for line in output_of(TGPROF, "report", path, *span, *FOLDED).splitlines():
         stack, weight = line.rsplit(" ", 1)
         totals.update(dict.fromkeys(stack.split(";"), int(weight)))
     return totals
 
 
-def accuracy(pid: int, seconds: float = 10) -> list[list[object]]:
-    """Both forms watch the same waits. Threads that only idle are left out, as they are exact."""
+def accuracy(pid: int, seconds: int = 20) -> list[list[object]]:
+    """
+    Both forms watch the same waits, less those of threads that only idle. The sampled form is
+    attached first, or the time that the other takes to copy a stack would be part of its waits.
+    """
     with contextlib.ExitStack() as stack:
-        runs = []
-        for name, event in (("exact", "off-cpu"), ("sampled", SAMPLED)):
-            options = ["-g", "--focus", "do_command", "-o", f"kept-{name}.json.zst"]
-            command = [TGPROF, "-p", pid, "-e", event, "-d", seconds, *options]
-            runs.append(stack.enter_context(running(command)))
-        assert not any(run.wait() for run in runs)
-    exact, sampled = by_function("kept-exact.json.zst"), by_function("kept-sampled.json.zst")
+        for name, event in (("sampled", SAMPLED), ("exact", "off-cpu")):
+            options = ["--focus", "do_command", "-o", f"kept-{name}.json.zst"]
+            command = [TGPROF, "-p", pid, "-e", event, "-d", seconds + 2, *options]
+            profiler = stack.enter_context(Process(command, stderr=subprocess.PIPE))
+            read_line(profiler.stderr)
+        span: list[object] = ["--from", int(time.time()) + 1, "--to", int(time.time()) + seconds]
+        time.sleep(seconds + 3)
+    exact = by_function("kept-exact.json.zst", span)
+    sampled = by_function("kept-sampled.json.zst", span)
     lines: list[list[object]] = []
     for least in (0.2, 0.05, 0.01):
         large = [name for name in exact if exact[name] >= least * exact["do_command"]]

@@ -20,6 +20,8 @@ events)
 report)
 	split -l 2 tests/fixtures/recording-0.1.json "$corpus/"
 	printf 'main;work_[k] 3\nmain;idle 2.5\n' > "$corpus/folded"
+	printf '{"event":"off-cpu","time":1,"pid":1,"tid":1,"comm":"a","period":9,"ended":0.9,"query":"a",%s\n' \
+		'"fields":{"state":"io"},"waker":{"tid":2,"comm":"b","stack":[{"sym":"f"}]}}' > "$corpus/wait"
 	length=4096
 	;;
 where)

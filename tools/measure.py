@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import mmap
 import os
@@ -19,7 +18,7 @@ from typing import IO, Callable, Iterator, Sequence
 from harness import TGPROF, Process, Workload, read_line
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
-SHORT_ROUNDS = 30 * ROUNDS
+SHORT_ROUNDS = 20 * ROUNDS
 Command = Sequence[object]
 
 
@@ -61,6 +60,17 @@ def warm_memory() -> None:
     """A guest may return free memory to its host, which makes new pages ten times dearer."""
     with mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE):
         pass
+
+
+@contextlib.contextmanager
+def on_one_cpu() -> Iterator[None]:
+    """For all that is started meanwhile. Where threads happen to run is most of a server's noise."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def run(command: Command, cost: Cost | None = None) -> Cost:
@@ -199,26 +209,28 @@ def alternate(
 
 def on_and_off(
     work: Callable[[], float], watchers: dict[str, tuple[Tool, int]]
-) -> dict[str, list[Cost]]:
+) -> dict[str, list[float]]:
     """
     For slowdowns that the differences between two starts of a program would hide. One process
-    lives on, and many short pieces of its work are timed with each tool on a pid, and "alone".
+    lives on, and many short pieces of its work are timed with each tool on a pid. The host's speed
+    drifts, so each gives a percentage over the pieces just before and after it, which ran alone.
     """
+    changes: dict[str, list[float]] = {name: [] for name in watchers}
+    before = work()
+    for _ in range(SHORT_ROUNDS):
+        for name, (tool, pid) in watchers.items():
+            with tool.watching(pid, Cost(), warm=False):
+                work()  # so that the timed piece sees the profiler's steady state
+                watched = work()
+            time.sleep(0.05)  # for the kernel to finish detaching
+            after = work()
+            changes[name].append(100 * (2 * watched / (before + after) - 1))
+            before = after
+    return changes
 
-    def piece(tool: Tool | None = None, pid: int = 0) -> Cost:
-        cost = Cost()
-        with tool.watching(pid, cost, warm=False) if tool else contextlib.nullcontext():
-            work()  # so that the timed piece sees the profiler's steady state
-            cost.target = work()
-        return cost
 
-    pieces = {name: functools.partial(piece, *watcher) for name, watcher in watchers.items()}
-    return alternate({**pieces, "alone": piece}, SHORT_ROUNDS)
-
-
-def slowdown(costs: Sequence[Cost], alone: Sequence[Cost]) -> str:
+def slowdown(changes: Sequence[float]) -> str:
     """The median, and half the width of its 95% confidence interval."""
-    changes = paired(costs, alone, "target", lambda a, b: 100 * (a / b - 1))
     low, middle, high = statistics.quantiles(changes, n=4)
     return f"{middle:.1f}% ± {1.57 * (high - low) / math.sqrt(len(changes)):.1f}"
 

@@ -41,7 +41,8 @@ struct mm_struct {
 	unsigned long exec_vm;
 	unsigned long start_brk;
 	unsigned long start_stack;
-	unsigned long end_code;
+	unsigned long start_code, end_code;
+	unsigned long start_data, end_data;
 };
 
 struct thread_info {
