@@ -10,7 +10,14 @@
 		14, 13, 12, 7, 9, 8 \
 	}
 #define WORD_SYSCALL_NUMBER 15
+#define WORD_RESULT 10
+#define GO_ARG_WORDS                 \
+	{                            \
+		10, 5, 11, 14, 13, 9 \
+	}
+#define WORD_SECOND_GO_RESULT 5
 #define WORD_GOROUTINE 1
+#define NUMBER_SIGRETURN 15
 #define NUMBER_FUTEX 202
 #define NUMBER_MUNMAP 11
 #define NUMBER_MREMAP 25
@@ -39,7 +46,12 @@ static __always_inline __u32 syscall_number(const __u64 *registers)
 		34, 1, 2, 3, 4, 5 \
 	}
 #define WORD_SYSCALL_NUMBER 35
+#define WORD_RESULT 0
+#define WORD_LINK 30
+#define GO_ARG_WORDS CALL_ARG_WORDS
+#define WORD_SECOND_GO_RESULT 1
 #define WORD_GOROUTINE 28
+#define NUMBER_SIGRETURN 139
 #define NUMBER_FUTEX 98
 #define NUMBER_MUNMAP 215
 #define NUMBER_MREMAP 216

@@ -9,7 +9,6 @@
 #define NS_PER_MS 1000000ULL
 #define MEMORY_MS 200ULL
 #define STRATUM_BITS 12
-#define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 
 struct draws {
 	__u64 waited, since; /* the short waits that have ended on this CPU of late */
@@ -48,12 +47,7 @@ static __always_inline __u64 sampling_interval(struct draws *own, __u64 length, 
 /* Stacks of one depth pass for one kind, and the lengths of their waits often tell them apart. */
 static __always_inline __u32 stratum_of(__u64 kind, __u64 length)
 {
-	length |= length >> 1;
-	length |= length >> 2;
-	length |= length >> 4;
-	length |= length >> 8;
-	length |= length >> 16;
-	return (kind * HASH_FACTOR + length) * HASH_FACTOR >> (64 - STRATUM_BITS);
+	return (kind * HASH_FACTOR + all_bits_below(length)) * HASH_FACTOR >> (64 - STRATUM_BITS);
 }
 
 /* Returns the scale of a part's weight, or 0 to drop it. Like waits should have one `kind`. */

@@ -26,6 +26,7 @@ struct draft {
 	void *context;
 	struct task_struct *task;
 	__u64 time, ip, period;
+	__u64 caller_ip, caller_sp; /* if set, the user stack is taken from there on */
 	__u32 event;
 	enum record_kind kind;
 	enum kernel_stack kernel_stack;
@@ -201,6 +202,12 @@ static __always_inline struct record *record_begin(struct draft *draft, __u32 pa
 	if (has_stack)
 		capture_context((void *)(record + 1) + before_stack, draft->context, task,
 				draft->kernel_stack, &plan);
+	if (has_stack && draft->caller_sp) {
+		struct stack_capture *stack = (void *)(record + 1) + before_stack;
+
+		stack->registers[WORD_IP] = draft->caller_ip;
+		stack->registers[WORD_SP] = draft->caller_sp;
+	}
 	return record;
 }
 

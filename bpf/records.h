@@ -13,9 +13,16 @@
 #define MAX_KERNEL_FRAMES 127
 #define MAX_WALKED_FRAMES 1024
 #define MAX_DYNAMIC_FIELDS 16
-#define MAX_SYSCALL_STRINGS 3
+#define MAX_STRINGS 3
+/* What is kept of a string from a call's start to its end. */
+#define SAVED_STRING 1024
+#define MAX_OPEN_CALLS 16384
 #define MAX_PEEKS 8
-#define SYSCALL_ARGS 6
+#define CALL_ARGS 6
+/* A call's values are its arguments, its result, and the second register of Go's result. */
+#define RESULT_VALUE CALL_ARGS
+#define CALL_VALUES 8
+#define MAX_VALUES 12
 #define STACK_PAGE 4096
 /* Room for the default limit of 256 KB and for the largest, with part pages, in whole blocks. */
 #define USUAL_STACK_PAGES 72
@@ -81,7 +88,9 @@ struct settings {
 	__u32 counts_ticks;
 	__u32 has_where;
 	__u32 queries;
-	__u32 syscall_strings;
+	__u32 has_strings;
+	__u32 saved_strings; /* the most that a call's start saves */
+	__u32 adds_up_lengths;
 	__u32 switch_event;
 	__u32 has_off_cpu;
 	__u32 off_cpu_event;
@@ -115,6 +124,9 @@ enum event_flags {
 	WANTS_PEEKS = 1 << 3,
 	COUNTS_TICKS = 1 << 4,
 	FROM_NMI = 1 << 5,
+	FOLLOWS_GO = 1 << 6, /* in how it passes arguments */
+	IS_IN_KERNEL = 1 << 7,
+	SAVES_STRINGS = 1 << 8,
 };
 
 struct event_state {
@@ -126,13 +138,13 @@ struct event_state {
 	__u64 lost_at; /* the time of the latest loss */
 	__u16 flags;
 	__u16 min_latency;
-	__u16 fixed_size;   /* of a classic tracepoint's record, or a system call's arguments */
+	__u16 fixed_size;   /* of a classic tracepoint's record, or of a probe's values */
 	__u8 dynamic_count; /* its __data_loc and __rel_loc words */
-	__u8 string_count;  /* a system call's string arguments */
+	__u8 string_count;
 	__u16 relative_mask;
 	__u16 dynamic_offsets[MAX_DYNAMIC_FIELDS];
 	__u16 first_test;
-	__u8 string_args[MAX_SYSCALL_STRINGS];
+	__u8 string_values[MAX_STRINGS]; /* which of its values point to strings */
 };
 
 /* One comparison of --where. It passes if its value, less `low`, is at most `span`. */
@@ -162,6 +174,60 @@ enum {
 #define SPLIT_COOKIE(load_event, store_event) \
 	(COOKIE_SPLIT | (__u64)(store_event) << 16 | (load_event))
 
+/* What a probe's place is to a call. */
+enum probe_role {
+	PROBE_START,
+	PROBE_WHOLE_CALL,    /* the function returns at once */
+	PROBE_RESTART,	     /* a jump back to the start, as Go makes once it has grown the stack */
+	PROBE_OWN_RETURN,    /* an instruction that returns */
+	PROBE_SHARED_RETURN, /* one in code that the function jumps to */
+	PROBE_RETURN_SITE,   /* the caller's instruction after the call */
+	PROBE_RETURNED,	     /* the kernel's return probe */
+};
+
+/* Its lower half tells one function of one event. */
+static inline __u64 probe_cookie(__u32 event, __u32 function, enum probe_role role)
+{
+	return (__u64)role << 32 | (function * MAX_EVENTS + event);
+}
+
+static inline __u32 probe_cookie_event(__u64 cookie)
+{
+	return cookie % MAX_EVENTS;
+}
+
+static inline enum probe_role probe_cookie_role(__u64 cookie)
+{
+	return cookie >> 32;
+}
+
+enum syscall_timing {
+	SYSCALL_EVENT_MASK = 2 * MAX_EVENTS - 1,
+	SYSCALL_MOVES_STACK = 1 << 13,
+	SYSCALL_FORKS = 1 << 14,
+	SYSCALL_RESTARTS = 1 << 15, /* it is restart_syscall */
+};
+
+/* Of one event on one CPU. */
+struct call_counts {
+	__u64 begun, ended;
+	__u64 late;	 /* of those begun: after the run's end */
+	__u64 unstarted; /* ends whose start was not seen */
+};
+
+/* Lengths that agree in this many leading bits are added up together. */
+#define LENGTH_BITS 8
+#define MAX_LENGTH_BUCKETS 32768
+
+struct length_bucket {
+	__u64 least;
+	__u32 event, cpu;
+};
+
+struct length_totals {
+	__u64 count, sum, longest;
+};
+
 enum record_kind {
 	RECORD_SAMPLE,
 	RECORD_WAIT_START, /* only holds a wait's stack and statement */
@@ -170,7 +236,8 @@ enum record_kind {
 	RECORD_WAKER, /* holds those of a thread that ends a sleep */
 	RECORD_COUNTS,
 	RECORD_REMAP,
-	RECORD_LOSS, /* made by the loader: `period` records of the event were lost */
+	RECORD_LOSS,	/* made by the loader: `period` records of the event were lost */
+	RECORD_LENGTHS, /* made by the loader, with a struct length_totals */
 };
 
 /* Followed by `payload_size` bytes, a struct statement and a struct stack_capture, if it has them.
@@ -213,10 +280,11 @@ struct remap_payload {
 	__u64 start, length, new_start, new_length;
 };
 
-struct syscall_payload {
-	__u64 args[SYSCALL_ARGS];
-	/* Present if the call has strings. Each has a slot of `slot_size` bytes. */
-	__u16 readable[MAX_SYSCALL_STRINGS];
+/* Without strings, it ends after the last value that its kind of event has. */
+struct values_payload {
+	__u64 values[MAX_VALUES];
+	/* Each string has a slot of `slot_size` bytes. */
+	__u16 readable[MAX_STRINGS];
 	__u16 slot_size;
 	char slots[];
 };
@@ -332,7 +400,7 @@ struct cpu_counts {
 _Static_assert(sizeof(struct record) == 64, "a record's header is one cache line");
 _Static_assert(sizeof(struct event_state) == 104,
 	       "no padding that the two compilers could see differently");
-_Static_assert(sizeof(struct syscall_payload) == 56 && sizeof(struct switch_payload) == 56,
+_Static_assert(sizeof(struct values_payload) == 104 && sizeof(struct switch_payload) == 56,
 	       "payloads keep what follows them aligned");
 _Static_assert(sizeof(struct stack_capture) ==
 		       sizeof(__u64) * (REGISTER_WORDS + 4 + MAX_KERNEL_FRAMES),

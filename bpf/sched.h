@@ -19,9 +19,7 @@ static __always_inline __s64 reported_state(struct task_struct *task, bool preem
 	if (state & (TASK_RTLOCK_WAIT | TASK_FROZEN))
 		return TASK_UNINTERRUPTIBLE;
 	/* Keep the highest bit. */
-	bits |= bits >> 1;
-	bits |= bits >> 2;
-	bits |= bits >> 4;
+	bits = all_bits_below(bits);
 	return bits ^ bits >> 1;
 }
 

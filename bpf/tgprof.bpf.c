@@ -3,11 +3,13 @@
 #include "count.h"
 #include "members.h"
 #include "offcpu.h"
+#include "probe.h"
 #include "query.h"
 #include "remap.h"
 #include "sample.h"
 #include "sched.h"
 #include "syscall.h"
+#include "syscall_time.h"
 #include "trace.h"
 #include "waker.h"
 

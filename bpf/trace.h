@@ -1,7 +1,4 @@
-/*
- * Classic tracepoints and probes. Their programs return 1: returning 0 would hide the hit from
- * every other user of perf events.
- */
+/* Classic tracepoints. Returning 0 would hide a hit from every other user of perf events. */
 #pragma once
 
 #include "emit.h"
@@ -66,28 +63,6 @@ int on_tracepoint(void *context)
 	if (record) {
 		barrier_var(length);
 		bpf_probe_read_kernel(record + 1, length < room ? length : room, (void *)address);
-		record_submit(&draft, record);
-	}
-	return 1;
-}
-
-/* Serves uprobes and kprobes. The payload is the registers at the probed instruction. */
-SEC("kprobe")
-int on_probe(__u64 *registers)
-{
-	struct draft draft;
-
-	if (!draft_if_target(&draft, registers) ||
-	    !draft_for_event(&draft, bpf_get_attach_cookie(registers),
-			     &(struct where_input){ .address = pointer_as_number(registers) }))
-		return 1;
-	draft.ip = registers[WORD_IP];
-	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
-
-	struct record *record = record_begin(&draft, REGISTER_WORDS * sizeof(__u64));
-
-	if (record) {
-		bpf_probe_read_kernel(record + 1, REGISTER_WORDS * sizeof(__u64), registers);
 		record_submit(&draft, record);
 	}
 	return 1;

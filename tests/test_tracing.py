@@ -246,7 +246,7 @@ def test_tracing_writes_does_not_feed_back():
         ("uprobe:CALLS:probde", 1, "did you mean 'probed'"),
         ("uprobe:/no/such:main", 1, "no such file"),
         ("uprobe:/etc/passwd:main", 1, "not an ELF file"),
-        ("uprobe:libc:strlen", 1, "chooses an implementation"),
+        ("uprobe:libc:time", 1, "looks its implementation up"),
     ],
 )
 def test_bad_names(event, status, expected):

@@ -14,11 +14,12 @@ MAY_USE = {
     "symbol": "base model bpf proc",
     "unwind": "base model bpf proc symbol",
     "memory": "base model bpf proc symbol",
+    "probe": "base model bpf proc symbol unwind",
     "query": "base model bpf proc symbol",
     "format": "base model",
     "resolve": "base model bpf proc symbol unwind memory query",
     "perfdata": "base model bpf event proc symbol resolve format",
-    "session": "base model bpf event proc capture symbol query resolve format",
+    "session": "base model bpf event proc capture symbol probe query resolve format",
     "cli": "base model bpf event proc capture resolve format perfdata session",
 }
 

@@ -62,7 +62,7 @@ static u32 attached_once(const struct event_list *list)
 	u32 count = 0;
 
 	array_for_each(event, &list->events)
-		count += event->kind->attachment == ATTACH_ONCE;
+		count += event->kind->attachment == ATTACH_ONCE ? MAX(event->sites.count, 1) : 0;
 	return count;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/log.h"
+#include "capture/calls.h"
 #include "capture/hotplug.h"
 #include "capture/keeper.h"
 #include "capture/privilege.h"
@@ -328,5 +329,6 @@ void capture_finish(struct capture *capture)
 		for (bool done = false; !done; capture_drain_all(capture))
 			done = sweep_continue(&drain->sweep, &capture->rings);
 	}
+	calls_finish(&capture->sources, capture->handlers.record, capture->handlers.context);
 	sources_close(&capture->sources);
 }

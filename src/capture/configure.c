@@ -3,6 +3,7 @@
 #include <tgprof.skel.h>
 
 #include "base/fs.h"
+#include "capture/calls.h"
 #include "capture/statements.h"
 #include "event/prefilter.h"
 
@@ -97,7 +98,8 @@ static void describe_events(struct tgprof_bpf *skeleton, const struct where *whe
 		const struct bpf_setup setup = { .settings = settings,
 						 .state = state,
 						 .enter_events = skeleton->bss->enter_events,
-						 .exit_events = skeleton->bss->exit_events };
+						 .exit_events = skeleton->bss->exit_events,
+						 .timed_syscalls = skeleton->bss->timed_syscalls };
 
 		state->keep_every = event_is_thinned(event) ? event->period : 0;
 		state->flags = event->counts_skipped ? COUNTS_TICKS : 0;
@@ -144,6 +146,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	skeleton->bss->control.launched_pid = options->launched_pid;
 	choose_event_programs(skeleton, list);
 	choose_other_programs(skeleton, options, list);
+	calls_configure(skeleton, options, list);
 	statements_configure(skeleton, options->queries);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));

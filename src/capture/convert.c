@@ -19,7 +19,9 @@ void converter_init(struct converter *converter, const struct event_list *events
 			.label = { .name = event->name,
 				   .index = i,
 				   .unit = event->kind->unit,
-				   .is_off_cpu = event->kind == &off_cpu_kind },
+				   .is_off_cpu = event->kind == &off_cpu_kind,
+				   .is_call = event->kind->is_call },
+			.lacks_leaf = event->kind->is_call && event->kind != &syscall_kind,
 			.has_address = event->has_address,
 			.memory_source = event->memory_source,
 			.memory_op = event->memory_op,
@@ -134,6 +136,7 @@ static void convert(const struct converter *converter, const struct record *reco
 	};
 	if (record->has_stack) {
 		to->stack = stack_of(record, converter->stacks_are_chains);
+		to->stack.starts_at_return = event->lacks_leaf && !is_kernel_address(record->ip);
 		to->sample.stack = &to->stack;
 	}
 }
@@ -180,6 +183,18 @@ static void add_sample(struct converter *converter, const struct record *record)
 		converter->sink->sample(converter->sink, &converted.sample);
 }
 
+static void add_lengths(struct converter *converter, const struct record *record)
+{
+	const struct length_totals *totals = (const void *)(record + 1);
+	const struct raw_sample sample = { .time = record->time,
+					   .event = &converter->raw_events[record->event],
+					   .period = totals->sum,
+					   .count = totals->count,
+					   .longest = totals->longest };
+
+	converter->sink->sample(converter->sink, &sample);
+}
+
 void converter_add_record(struct converter *converter, const struct record *record)
 {
 	if (record->kind == RECORD_REMAP)
@@ -187,6 +202,8 @@ void converter_add_record(struct converter *converter, const struct record *reco
 	else if (record->kind == RECORD_LOSS)
 		converter->sink->loss(converter->sink, &converter->raw_events[record->event],
 				      record->time, record->period);
+	else if (record->kind == RECORD_LENGTHS)
+		add_lengths(converter, record);
 	else if (record->kind == RECORD_SAMPLE)
 		add_sample(converter, record);
 	converter->waker = record->kind == RECORD_WAKER ? record : NULL;

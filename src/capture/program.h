@@ -13,6 +13,7 @@ struct program_options {
 	u32 launched_pid;
 	bool follows_children, record_cgroup, count_by_thread, has_deadline, verbose;
 	bool queries, wakers;
+	bool adds_up_lengths; /* only the distribution of each event's calls is wanted */
 	u32 cgroup_count;
 	u64 cgroup_ids[MAX_CGROUPS];
 	enum stack_mode stack_mode;

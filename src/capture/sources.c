@@ -286,7 +286,7 @@ int sources_open_cpu(struct sources *sources, u32 cpu)
 	return MIN(result, 0);
 }
 
-int sources_attach(struct sources *sources, u32 index, u32 tid)
+static int attach_site(struct sources *sources, u32 index, const struct probe_site *site, u32 tid)
 {
 	const struct event *event = &sources->events->events.items[index];
 	struct perf_event_attr attr = event->encodings[0].attr;
@@ -294,18 +294,38 @@ int sources_attach(struct sources *sources, u32 index, u32 tid)
 
 	/* The program runs even if disabled. A uprobe for one process is planted when enabled. */
 	attr.disabled = !tid;
+	if (site) {
+		attr.probe_offset = site->offset;
+		attr.config = site->role == PROBE_RETURNED;
+	}
 
 	struct source source = { .fd = perf_open(&attr, tid ? (int)tid : -1, cpu, -1),
 				 .link = -1,
 				 .event = index };
 
+	if (source.fd < 0 && event->is_optional && (errno == EINVAL || errno == EADDRNOTAVAIL)) {
+		sources->totals[index].was_refused = true;
+		return 0;
+	}
 	if (source.fd < 0)
 		return errno == ESRCH ? 0 : perf_explain(event, &attr, cpu, false, errno);
 
-	int result = attach_program(sources, &source, index);
+	int result = attach_program(sources, &source,
+				    site ? probe_cookie(index, site->function, site->role) : index);
 
 	array_push(&sources->global.all, source);
 	return result;
+}
+
+int sources_attach(struct sources *sources, u32 index, u32 tid)
+{
+	const struct event *event = &sources->events->events.items[index];
+
+	array_for_each(site, &event->sites) {
+		if (!sources->totals[index].was_refused && attach_site(sources, index, site, tid))
+			return -1;
+	}
+	return event->sites.count ? 0 : attach_site(sources, index, NULL, tid);
 }
 
 u64 sources_stop_starters(struct sources *sources, u64 age)

@@ -25,6 +25,8 @@ struct source_totals {
 	u64 time_enabled, time_running; /* hardware events only */
 	u64 ticks_due;			/* where the event counts those skipped */
 	u64 skipped;			/* the ticks, of any process, that never reached BPF */
+	u64 unstarted, unfinished;	/* calls of which only one end was seen */
+	bool was_refused; /* a function of a pattern, which the kernel lets nobody probe */
 };
 
 struct cpu_sources {

@@ -15,6 +15,7 @@
 /* BPF_TRACE_UPROBE_MULTI and its form of bpf_attr, which Debian 12's headers and libbpf lack. */
 #define ATTACH_UPROBE_LINK 48
 #define ATTACH_UPROBE_SESSION 57
+#define LINK_AT_RETURN 1
 
 struct link_request {
 	u32 program_fd, unused, attach_type, link_flags;
@@ -57,14 +58,21 @@ static bool has_sound_links(void)
 }
 
 /* A program is loaded for links or for perf events, so this is a second copy on the same maps. */
-static int load_for_links(struct tgprof_bpf *copy, const struct tgprof_bpf *loaded)
+static int load_for_links(struct tgprof_bpf *copy, const struct tgprof_bpf *loaded,
+			  const struct event_list *events)
 {
 	struct bpf_program *program;
 	struct bpf_map *map;
 
 	bpf_object__for_each_program(program, copy->obj)
-		bpf_program__set_autoload(program, program == copy->progs.on_probe);
-	bpf_program__set_expected_attach_type(copy->progs.on_probe, ATTACH_UPROBE_LINK);
+		bpf_program__set_autoload(program, false);
+	array_for_each(event, &events->events) {
+		if (!event->kind->is_uprobe)
+			continue;
+		program = bpf_object__find_program_by_name(copy->obj, event->kind->programs[0]);
+		bpf_program__set_autoload(program, true);
+		bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_LINK);
+	}
 	bpf_object__for_each_map(map, copy->obj)
 	{
 		int fd = bpf_object__find_map_fd_by_name(loaded->obj, bpf_map__name(map));
@@ -84,7 +92,7 @@ struct uprobes *uprobes_create(struct sources *sources)
 		return uprobes;
 	uprobes->link_object = tgprof_bpf__open();
 	if (uprobes->link_object &&
-	    !load_for_links(uprobes->link_object, sources->program->skeleton))
+	    !load_for_links(uprobes->link_object, sources->program->skeleton, sources->events))
 		return uprobes;
 	/* libbpf has one error for any failure to read the BTF, which was there a moment ago. */
 	log_note("cannot load the BPF program for uprobes: %s",
@@ -151,50 +159,73 @@ static int keep(struct sources *sources, u32 index, int fd)
 	return 0;
 }
 
-static int open_link(const struct uprobes *uprobes, u32 index, u32 pid)
+/* One link serves all of an event's return probes, or all of its others. */
+static int add_link(const struct uprobes *uprobes, u32 index, u32 pid, bool at_return)
 {
 	const struct event *event = &uprobes->sources->events->events.items[index];
-	const u64 offset = event->encodings[0].attr.probe_offset, cookie = index;
+	AUTO_FREE u64 *offsets = xcalloc(event->sites.count, sizeof(u64));
+	AUTO_FREE u64 *cookies = xcalloc(event->sites.count, sizeof(u64));
 	struct link_request request = {
-		.program_fd = bpf_program__fd(uprobes->link_object->progs.on_probe),
+		.program_fd = bpf_program__fd(bpf_object__find_program_by_name(
+			uprobes->link_object->obj, event->kind->programs[0])),
 		.attach_type = ATTACH_UPROBE_LINK,
 		.path = event->probe_file,
-		.offsets = &offset,
-		.cookies = &cookie,
-		.count = 1,
+		.offsets = offsets,
+		.cookies = cookies,
+		.flags = at_return ? LINK_AT_RETURN : 0,
 		.pid = pid,
 	};
 
-	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+	array_for_each(site, &event->sites) {
+		if ((site->role == PROBE_RETURNED) != at_return)
+			continue;
+		offsets[request.count] = site->offset;
+		cookies[request.count++] = probe_cookie(index, site->function, site->role);
+	}
+	if (!request.count)
+		return 0;
+	return keep(uprobes->sources, index,
+		    (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request)));
 }
 
-/* With no program of its own, it only plants the traps that the links then serve. */
-static int open_planter(const struct event *event)
+/* With no program of their own, they only plant the traps that the links then serve. */
+static int add_planters(struct sources *sources, u32 index)
 {
+	const struct event *event = &sources->events->events.items[index];
 	struct perf_event_attr attr = event->encodings[0].attr;
 
 	attr.disabled = 1;
-	return perf_open(&attr, -1, MAX(sched_getcpu(), 0), -1);
+	array_for_each(site, &event->sites) {
+		attr.probe_offset = site->offset;
+		if (keep(sources, index, perf_open(&attr, -1, MAX(sched_getcpu(), 0), -1)))
+			return -1;
+	}
+	return 0;
 }
 
 /* A `pid` of 0 stands for every process. */
-static int plant(struct uprobes *uprobes, u32 pid)
+static int plant(struct uprobes *uprobes, u32 pid, bool has_links)
 {
 	struct sources *sources = uprobes->sources;
 	int result = 0;
 
 	for (u32 i = 0; i < sources->events->events.count && !result; i++) {
-		const struct event *event = &sources->events->events.items[i];
-
-		if (event->kind != &uprobe_kind)
+		if (!sources->events->events.items[i].kind->is_uprobe)
 			continue;
 		if (!uprobes->link_object)
 			result = sources_attach(sources, i, pid);
+		else if (has_links)
+			result = add_planters(sources, i);
 		else
-			result = keep(sources, i,
-				      pid ? open_link(uprobes, i, pid) : open_planter(event));
+			result =
+				add_link(uprobes, i, pid, true) ?: add_link(uprobes, i, pid, false);
 	}
 	return result;
+}
+
+int uprobes_add_everyone(struct uprobes *uprobes)
+{
+	return plant(uprobes, 0, false);
 }
 
 int uprobes_add_process(struct uprobes *uprobes, u32 pid)
@@ -203,7 +234,7 @@ int uprobes_add_process(struct uprobes *uprobes, u32 pid)
 		if (watch->pid == pid)
 			return 0;
 	}
-	return watch_main_thread(uprobes, pid) ?: plant(uprobes, pid);
+	return watch_main_thread(uprobes, pid) ?: plant(uprobes, pid, false);
 }
 
 u32 uprobes_find_orphan(struct uprobes *uprobes)
@@ -249,10 +280,10 @@ int uprobes_plant_everywhere(struct uprobes *uprobes)
 	/* Another process's own event would report each of its hits a second time. */
 	array_for_each(source, &sources->global.all) {
 		if (!uprobes->link_object &&
-		    sources->events->events.items[source->event].kind == &uprobe_kind) {
+		    sources->events->events.items[source->event].kind->is_uprobe) {
 			close_fd(&source->link);
 			close_fd(&source->fd);
 		}
 	}
-	return plant(uprobes, 0);
+	return plant(uprobes, 0, true);
 }

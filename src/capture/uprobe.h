@@ -19,6 +19,9 @@ void uprobes_destroy(void *uprobes);
 /* Plants every uprobe of the event list in a process, through its main thread. */
 int uprobes_add_process(struct uprobes *uprobes, u32 pid);
 
+/* In place of that, for a target whose processes come and go: every user of a file traps. */
+int uprobes_add_everyone(struct uprobes *uprobes);
+
 /* Returns a process whose main thread has gone, until uprobes_dismiss(); or 0. */
 u32 uprobes_find_orphan(struct uprobes *uprobes);
 void uprobes_dismiss(struct uprobes *uprobes, u32 pid);

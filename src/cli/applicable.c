@@ -19,8 +19,8 @@ static bool takes_frequency(const struct event *event, const struct event_option
 
 static bool takes_period(const struct event *event, const struct event_options *options)
 {
-	return event->kind->rate != RATE_WEIGHTED && !event->frequency &&
-	       event->period == options->period;
+	return event->kind->rate != RATE_WEIGHTED && event->kind->rate != RATE_FIXED &&
+	       !event->frequency && event->period == options->period;
 }
 
 static bool is_off_cpu(const struct event *event, const struct event_options *options UNUSED)
@@ -49,7 +49,7 @@ static const struct need {
 	{ "freq", takes_frequency,
 	  "-F applies to none of these events: it sets clocks and hardware events that have no rate of their own; for others use -c" },
 	{ "period", takes_period,
-	  "-c applies to none of these events: it does not set off-cpu, an event with a rate of its own, or one that -F sets" },
+	  "-c applies to none of these events: it does not set off-cpu, a call, an event with a rate of its own, or one that -F sets" },
 	{ "min-block", is_off_cpu, "--min-block applies only to off-cpu: add -e off-cpu" },
 	{ "wakers", is_off_cpu, "--wakers applies only to off-cpu: add -e off-cpu" },
 	{ "mem-source", takes_source,

@@ -21,6 +21,29 @@ struct event *event_append(struct event_list *list, const char *name, const stru
 	return &list->events.items[index];
 }
 
+struct event *event_append_copy(struct event_list *list, const struct event *probe,
+				const char *name, const char *function)
+{
+	struct event copy = *probe;
+
+	copy.name = xstrdup(name);
+	copy.group = function ? list->events.count : probe->group;
+	copy.probe_file = probe->probe_file ? xstrdup(probe->probe_file) : NULL;
+	copy.probe_function = xstrdup(function ?: probe->probe_function);
+	copy.fields = (typeof(copy.fields)){};
+	array_for_each(field, &probe->fields) {
+		array_push(&copy.fields, *field);
+		copy.fields.items[copy.fields.count - 1].name = xstrdup(field->name);
+	}
+	array_push(&list->events, copy);
+	return &list->events.items[list->events.count - 1];
+}
+
+void event_list_drop_last(struct event_list *list)
+{
+	event_deinit(&list->events.items[--list->events.count]);
+}
+
 struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
 				    u64 config)
 {
@@ -43,7 +66,7 @@ static void choose_rate(struct event *event, const struct event_options *options
 {
 	if (event->period || event->frequency)
 		return;
-	if (event->kind->rate == RATE_WEIGHTED)
+	if (event->kind->rate == RATE_WEIGHTED || event->kind->rate == RATE_FIXED)
 		event->period = 1;
 	else if (event->kind->rate == RATE_THINNED)
 		event->period = options->period ?: 1;
@@ -57,6 +80,10 @@ static void choose_rate(struct event *event, const struct event_options *options
 
 static int check_rate(struct event *event, const struct event_options *options)
 {
+	if (event->kind->rate == RATE_FIXED && event->period != 1)
+		return log_error(
+			"'%s' times every call: use --where 'period>1ms' to keep the slow ones",
+			event->name);
 	if (event->frequency && !event_is_per_cpu(event) && event->kind->rate != RATE_WEIGHTED)
 		return log_error("'%s' has no frequency: use period=N to keep every Nth occurrence",
 				 event->name);
@@ -124,11 +151,18 @@ static bool has_known_ticks(const struct event *event)
 	       !attr->precise_ip;
 }
 
+int event_list_check_count(const struct event_list *list)
+{
+	if (list->events.count <= MAX_EVENTS)
+		return 0;
+	return log_error("%zu events are too many: the limit is %d", list->events.count,
+			 MAX_EVENTS);
+}
+
 int event_list_finish(struct event_list *list)
 {
-	if (list->events.count > MAX_EVENTS)
-		return log_error("%zu events are too many: the limit is %d", list->events.count,
-				 MAX_EVENTS);
+	if (event_list_check_count(list))
+		return -1;
 	if (list->options.counting)
 		return 0;
 
@@ -163,16 +197,30 @@ bool event_list_has_addresses(const struct event_list *list)
 	return false;
 }
 
-void event_list_deinit(struct event_list *list)
+bool event_list_has_calls(const struct event_list *list)
 {
 	array_for_each(event, &list->events) {
-		array_for_each(field, &event->fields)
-			free(field->name);
-		free(event->fields.items);
-		free(event->name);
-		free(event->probe_file);
-		free(event->probe_function);
+		if (event->kind->is_call)
+			return true;
 	}
+	return false;
+}
+
+void event_deinit(struct event *event)
+{
+	array_for_each(field, &event->fields)
+		free(field->name);
+	free(event->fields.items);
+	free(event->sites.items);
+	free(event->name);
+	free(event->probe_file);
+	free(event->probe_function);
+}
+
+void event_list_deinit(struct event_list *list)
+{
+	array_for_each(event, &list->events)
+		event_deinit(event);
 	free(list->events.items);
 	pmus_deinit(&list->pmus);
 }

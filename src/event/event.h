@@ -14,7 +14,7 @@ enum field_storage {
 	STORED_INLINE,
 	STORED_DYNAMIC,	       /* a __data_loc word says where */
 	STORED_RELATIVE,       /* a __rel_loc word does */
-	STORED_SYSCALL_STRING, /* the argument points to a string, which BPF copied */
+	STORED_STRING,	       /* the argument points to a string, which BPF copied */
 	STORED_SYSCALL_NUMBER, /* not stored: the event implies it */
 };
 
@@ -25,6 +25,13 @@ struct field_layout {
 	enum field_storage storage;
 	u16 offset, size;
 	u16 item_size; /* 0 unless it is an array of numbers */
+};
+
+/* One of the probes that serve an event. */
+struct probe_site {
+	u64 offset;   /* in the file */
+	u32 function; /* tells overloads apart */
+	enum probe_role role;
 };
 
 struct event {
@@ -46,6 +53,9 @@ struct event {
 	ARRAY(struct field_layout) fields;
 	u32 syscall_number;
 	char *probe_file, *probe_function;
+	ARRAY(struct probe_site) sites;
+	bool has_typed_arguments, follows_go;
+	bool is_optional; /* a pattern matched it, so the run can do without it */
 };
 
 enum memory_choice {
@@ -82,8 +92,13 @@ int event_list_add(struct event_list *list, const char *text);
 int event_list_finish(struct event_list *list);
 
 void event_list_deinit(struct event_list *list);
+void event_deinit(struct event *event);
+
+int event_list_check_count(const struct event_list *list);
 
 bool event_list_has_kind(const struct event_list *list, const struct event_kind *kind);
+
+bool event_list_has_calls(const struct event_list *list);
 
 /* Whether any event's samples carry data addresses. */
 bool event_list_has_addresses(const struct event_list *list);
@@ -91,6 +106,11 @@ bool event_list_has_addresses(const struct event_list *list);
 /* For the parsers of each kind: appends an event, valid until the next is appended. */
 struct event *event_append(struct event_list *list, const char *name,
 			   const struct event_kind *kind);
+/* The copy has no sites yet. A NULL `function` keeps the probe's own. */
+struct event *event_append_copy(struct event_list *list, const struct event *probe,
+				const char *name, const char *function);
+void event_list_drop_last(struct event_list *list);
+
 struct encoding *event_add_encoding(struct event *event, const struct pmu *pmu, u32 type,
 				    u64 config);
 

@@ -24,10 +24,10 @@ static void decode_text(struct field *field, const void *text, size_t room)
 	field->length = strnlen(text, room);
 }
 
-static void decode_syscall_string(struct field *field, const struct field_layout *layout,
-				  const u8 *payload, size_t size, u32 index)
+static void decode_string(struct field *field, const struct field_layout *layout, const u8 *payload,
+			  size_t size, u32 index)
 {
-	const struct syscall_payload *call = (const void *)payload;
+	const struct values_payload *call = (const void *)payload;
 
 	if (size > sizeof(*call) && call->readable[index]) {
 		decode_text(field, call->slots + (size_t)index * call->slot_size, call->slot_size);
@@ -93,8 +93,8 @@ void fields_decode(struct decoded_fields *out, const struct event *event, const 
 			field->number = event->syscall_number;
 		} else if (!range_fits(layout->offset, layout->size, size)) {
 			continue;
-		} else if (layout->storage == STORED_SYSCALL_STRING) {
-			decode_syscall_string(field, layout, payload, size, strings++);
+		} else if (layout->storage == STORED_STRING) {
+			decode_string(field, layout, payload, size, strings++);
 		} else {
 			decode_stored(out, field, layout, payload, size);
 		}

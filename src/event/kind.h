@@ -29,13 +29,14 @@ enum rate_way {
 	RATE_PERIODIC, /* the kernel takes a sample every so often */
 	RATE_THINNED,  /* every occurrence is seen, and BPF keeps one in so many of the target's */
 	RATE_WEIGHTED, /* every one is kept, unless the event itself names a frequency */
+	RATE_FIXED,    /* every one is kept */
 };
 
 /* The parts of the BPF object that a kind may fill in before it is loaded. */
 struct bpf_setup {
 	struct settings *settings;
 	struct event_state *state; /* the event's own */
-	u16 *enter_events, *exit_events;
+	u16 *enter_events, *exit_events, *timed_syscalls;
 };
 
 #define MAX_KIND_PROGRAMS 4
@@ -61,6 +62,8 @@ struct event_kind {
 	const char *(*explain)(int error);
 	bool blocks_samples;  /* while its program runs, the kernel drops the CPU's other samples */
 	bool traps_target;    /* as a debugger does; this needs CAP_SYS_ADMIN */
+	bool is_uprobe;	      /* capture/uprobe.c plants it */
+	bool is_call;	      /* a sample is a call, from its start to its end */
 	bool is_in_user_mode; /* its program never interrupts the kernel */
 
 	/* Gives a sample's fields. NULL for a kind that has none. */

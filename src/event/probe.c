@@ -1,59 +1,93 @@
-/* uprobe:FILE:FUNCTION and kprobe:FUNCTION. session/probes.c finds the functions. */
+/* uprobe:, kprobe: and call:. session/functions.c finds the functions. */
 #include <errno.h>
 
 #include "base/log.h"
-#include "event/fields.h"
+#include "event/arguments.h"
 
-static enum match add_probe(struct event_list *list, const char *label, const char *file,
-			    const char *function)
+/* `file` is NULL for the kernel. */
+static enum match add_probe(struct event_list *list, const char *label,
+			    const struct event_kind *kind, const char *file, char *function)
 {
-	if (!function || !*function || (file && !*file))
-		return log_error(
-			"'%s' is incomplete: write uprobe:FILE:FUNCTION or kprobe:FUNCTION", label);
+	const char *arguments = function ? arguments_cut(function) : NULL;
 
-	const char *kind = file ? "uprobe" : "kprobe";
-	const struct pmu *pmu = pmu_find(&list->pmus, kind);
+	if (!function || !*function || (file && !*file))
+		return log_error("'%s' is incomplete: write %s", label,
+				 kind->is_call ? "call:FILE:FUNCTION, or call:kernel:FUNCTION" :
+						 "uprobe:FILE:FUNCTION or kprobe:FUNCTION");
+	if (kind->is_call && list->options.counting)
+		return log_error(
+			"'%s' cannot be counted: 'tgprof -e EVENT --format table' gives its count and lengths",
+			label);
+
+	const char *pmu_name = file ? "uprobe" : "kprobe";
+	const struct pmu *pmu = pmu_find(&list->pmus, pmu_name);
 
 	if (!pmu)
 		return event_unavailable(
 			list,
 			"cannot use '%s': this kernel was built without %ss (CONFIG_%cPROBE_EVENTS); a tracepoint may serve, see 'tgprof list'",
-			label, kind, file ? 'U' : 'K');
+			label, pmu_name, file ? 'U' : 'K');
 
-	struct event *event = event_append(list, label, file ? &uprobe_kind : &kprobe_kind);
+	struct event *event = event_append(list, label, kind);
 
 	event_add_encoding(event, NULL, pmu->type, 0);
 	event->probe_file = file ? xstrdup(file) : NULL;
 	event->probe_function = xstrdup(function);
-	fields_add_arguments(event, 0);
-	return MATCH_FOUND;
+	return arguments_add(event, arguments, CALL_ARGS, kind->is_call);
 }
 
+/* The first colon ends the file, since C++ names have colons of their own. */
 static enum match parse_uprobe(struct event_list *list, const char *label, const char *name)
 {
 	AUTO_FREE char *copy = xstrdup(name);
 	char *function = copy;
-	/* The first colon ends the file, since C++ names have colons of their own. */
 	const char *file = strsep(&function, ":");
 
-	return add_probe(list, label, file, function);
+	return add_probe(list, label, &uprobe_kind, file, function);
 }
 
 static enum match parse_kprobe(struct event_list *list, const char *label, const char *name)
 {
-	return add_probe(list, label, NULL, name);
+	AUTO_FREE char *function = xstrdup(name);
+
+	return add_probe(list, label, &kprobe_kind, NULL, function);
+}
+
+/* A function with no file is the kernel's. */
+static enum match parse_call(struct event_list *list, const char *label, const char *name)
+{
+	AUTO_FREE char *copy = xstrdup(name);
+	char *function = copy;
+	const char *file = copy[strcspn(copy, ":[")] == ':' ? strsep(&function, ":") : NULL;
+
+	if (!file || streq(file, "kernel") || streq(file, "vmlinux"))
+		return add_probe(list, label, &kernel_call_kind, NULL, function);
+	return add_probe(list, label, &call_kind, file, function);
 }
 
 static void for_each_uprobe(struct event_list *list, name_visitor *visit, void *context)
 {
-	if (pmu_find(&list->pmus, "uprobe"))
-		visit(context, "uprobe:FILE:FUNCTION", "probe: arg0 to arg5");
+	if (!pmu_find(&list->pmus, "uprobe"))
+		return;
+	visit(context, "uprobe:FILE:FUNCTION", "probe: arg0 to arg5");
+	visit(context, "call:FILE:FUNCTION", "timed call: arg0 to arg5, ret");
 }
 
 static void for_each_kprobe(struct event_list *list, name_visitor *visit, void *context)
 {
-	if (pmu_find(&list->pmus, "kprobe"))
-		visit(context, "kprobe:FUNCTION", "probe: arg0 to arg5");
+	if (!pmu_find(&list->pmus, "kprobe"))
+		return;
+	visit(context, "kprobe:FUNCTION", "probe: arg0 to arg5");
+	visit(context, "call:kernel:FUNCTION", "timed call: arg0 to arg5, ret");
+}
+
+static void describe(const struct event *event, u32 index, const struct bpf_setup *setup)
+{
+	setup->state->flags |= event->probe_file ? 0 : IS_IN_KERNEL;
+	if (event->kind->is_call)
+		arguments_describe_call(event, true, setup);
+	else
+		arguments_describe(event, index, setup);
 }
 
 static const char *explain_kprobe(int error)
@@ -65,27 +99,41 @@ static const char *explain_kprobe(int error)
 	return NULL;
 }
 
+#define ANY_PROBE                                                                \
+	.attachment = ATTACH_ONCE, .describe = describe, .blocks_samples = true, \
+	.decode = arguments_decode
+#define HITS .rate = RATE_THINNED, .programs = { "on_probe" }
+#define CALLS .rate = RATE_FIXED, .programs = { "on_call" }, .unit = UNIT_NS, .is_call = true
+#define IN_FILE .is_uprobe = true, .traps_target = true, .is_in_user_mode = true
+
 const struct event_kind uprobe_kind = {
 	.prefix = "uprobe:",
 	.parse = parse_uprobe,
 	.for_each = for_each_uprobe,
-	.attachment = ATTACH_ONCE,
-	.rate = RATE_THINNED,
-	.programs = { "on_probe" },
-	.blocks_samples = true,
-	.traps_target = true,
-	.is_in_user_mode = true,
-	.decode = fields_decode_record,
+	ANY_PROBE,
+	HITS,
+	IN_FILE,
 };
 
 const struct event_kind kprobe_kind = {
 	.prefix = "kprobe:",
 	.parse = parse_kprobe,
 	.for_each = for_each_kprobe,
-	.attachment = ATTACH_ONCE,
-	.rate = RATE_THINNED,
-	.programs = { "on_probe" },
 	.explain = explain_kprobe,
-	.blocks_samples = true,
-	.decode = fields_decode_record,
+	ANY_PROBE,
+	HITS,
+};
+
+const struct event_kind call_kind = {
+	.prefix = "call:",
+	.parse = parse_call,
+	ANY_PROBE,
+	CALLS,
+	IN_FILE,
+};
+
+const struct event_kind kernel_call_kind = {
+	.explain = explain_kprobe,
+	ANY_PROBE,
+	CALLS,
 };

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "base/suggest.h"
 #include "bpf/records.h"
+#include "event/foreign.h"
 #include "event/names.h"
 
 #define MODIFIERS "ukhpPGHD"
@@ -30,14 +31,18 @@ static const struct event_kind *kind_by_prefix(const char *text)
 	return NULL;
 }
 
-/* Returns the length of the event that starts `text`. A comma between slashes is inside it. */
+/* Returns the length of the event that starts `text`. A comma between slashes or brackets is inside
+ * it. */
 static size_t event_length(const char *text)
 {
 	bool in_terms = false, has_path = kind_by_prefix(text);
 	size_t length = 0;
 
-	for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
+	for (int depth = 0; text[length] && (in_terms || depth > 0 || !strchr(",{}", text[length]));
+	     length++) {
 		in_terms ^= text[length] == '/' && !has_path;
+		depth += has_path ? (text[length] == '[') - (text[length] == ']') : 0;
+	}
 	return length;
 }
 
@@ -224,6 +229,8 @@ static int add_spec(struct event_list *list, struct spec *spec, const char *grou
 {
 	size_t first = list->events.count;
 
+	if (foreign_refuse(spec->name))
+		return -1;
 	if (kind_by_prefix(spec->name))
 		split_probe(spec);
 	else if (split_event(spec))

@@ -2,7 +2,7 @@
 
 #include <asm/unistd.h>
 
-#include "event/fields.h"
+#include "event/arguments.h"
 
 static const struct {
 	const char *name;
@@ -58,6 +58,15 @@ const char *syscall_name(int number)
 	return recent < ARRAY_SIZE(recent_calls) ? recent_calls[recent] : names[number];
 }
 
+const char *syscall_traced_name(int number)
+{
+	for (size_t i = ARRAY_SIZE(numbers); i--;) {
+		if (numbers[i].number == number)
+			return numbers[i].name;
+	}
+	return syscall_name(number);
+}
+
 /* `words` has a bar before and after each word. */
 static bool is_one_of(const char *word, const char *words)
 {
@@ -99,23 +108,21 @@ static bool syscall_is_string(const char *call, const char *argument)
 		"|filename|pathname|path|oldname|newname|from_pathname|to_pathname|dev_name|dir_name|new_root|put_old|special|specialfile|u_name|uname|_fs_name|name_user|library|");
 }
 
-/* The format's first field is the call's number, and the rest are its arguments or its result. */
-static bool adopt(struct event *event, const char *call, size_t most_values)
+bool syscall_place_values(struct event *event, size_t most)
 {
-	int number = call ? syscall_number(call) : -1;
+	const char *call = syscall_traced_name((int)event->syscall_number);
 	u32 strings = 0;
 
-	if (number < 0 || !event->fields.count || event->fields.count > 1 + most_values)
+	if (!event->fields.count || event->fields.count > 1 + most)
 		return false;
-	event->syscall_number = number;
 	event->fields.items[0].storage = STORED_SYSCALL_NUMBER;
 	for (size_t i = 1; i < event->fields.count; i++) {
 		struct field_layout *field = &event->fields.items[i];
 
 		field->offset = (i - 1) * sizeof(u64);
-		if (field->type == FIELD_HEX && strings < MAX_SYSCALL_STRINGS &&
+		if (field->type == FIELD_HEX && strings < MAX_STRINGS &&
 		    syscall_is_string(call, field->name)) {
-			field->storage = STORED_SYSCALL_STRING;
+			field->storage = STORED_STRING;
 			field->type = FIELD_TEXT;
 			strings++;
 		}
@@ -123,9 +130,19 @@ static bool adopt(struct event *event, const char *call, size_t most_values)
 	return true;
 }
 
+static bool adopt(struct event *event, const char *call, size_t most_values)
+{
+	int number = call ? syscall_number(call) : -1;
+
+	if (number < 0)
+		return false;
+	event->syscall_number = number;
+	return syscall_place_values(event, most_values);
+}
+
 static bool adopt_enter(struct event *event, const char *tracepoint)
 {
-	return adopt(event, after_prefix(tracepoint, "syscalls:sys_enter_"), SYSCALL_ARGS);
+	return adopt(event, after_prefix(tracepoint, "syscalls:sys_enter_"), CALL_ARGS);
 }
 
 static bool adopt_exit(struct event *event, const char *tracepoint)
@@ -135,34 +152,13 @@ static bool adopt_exit(struct event *event, const char *tracepoint)
 
 static void describe_enter(const struct event *event, u32 index, const struct bpf_setup *setup)
 {
-	struct event_state *state = setup->state;
-
 	setup->enter_events[event->syscall_number] = index + 1;
-	state->fixed_size = fields_fixed_size(event);
-	array_for_each(field, &event->fields) {
-		if (field->storage == STORED_SYSCALL_STRING)
-			state->string_args[state->string_count++] = field->offset / sizeof(u64);
-	}
-	setup->settings->syscall_strings |= state->string_count;
+	arguments_describe(event, index, setup);
 }
 
 static void describe_exit(const struct event *event, u32 index, const struct bpf_setup *setup)
 {
 	setup->exit_events[event->syscall_number] = index + 1;
-}
-
-/* BPF cannot fault a page in, so a string that it could not read is left as its pointer. */
-static void decode_enter(struct decoded_fields *out, const struct event *event,
-			 const struct record *record)
-{
-	fields_decode_record(out, event, record);
-	if (record->payload_size <= sizeof(struct syscall_payload))
-		return;
-	for (size_t i = 0; i < event->fields.count; i++) {
-		if (event->fields.items[i].storage == STORED_SYSCALL_STRING &&
-		    out->fields.items[i].type == FIELD_HEX)
-			out->unread_strings |= 1U << i;
-	}
 }
 
 const struct event_kind syscall_enter_kind = {
@@ -172,7 +168,7 @@ const struct event_kind syscall_enter_kind = {
 	.programs = { "on_sys_enter" },
 	.describe = describe_enter,
 	.is_in_user_mode = true,
-	.decode = decode_enter,
+	.decode = arguments_decode,
 };
 
 const struct event_kind syscall_exit_kind = {

@@ -15,7 +15,8 @@ struct raw_event {
 	enum memory_source memory_source;
 	enum memory_op memory_op; /* NONE takes whatever the hardware reports */
 	bool may_skid;		  /* `ip` may be earlier than the stack */
-	bool starts_in_tracing;	  /* its kernel stacks start with the frames that ran BPF */
+	bool lacks_leaf;	/* `ip` is a function that has just returned, and is in no stack */
+	bool starts_in_tracing; /* its kernel stacks start with the frames that ran BPF */
 };
 
 /*
@@ -41,6 +42,7 @@ struct raw_stack {
 	enum user_stack user; /* how far the copy or the chain goes */
 	/* REGISTER_WORDS of the task's own. A chain needs only the ip. */
 	const u64 *registers;
+	bool starts_at_return; /* their ip is a return address */
 	/* A copy of the stack's memory, which may start as high as the stack pointer... */
 	const u8 *bytes;
 	struct stack_loan loan;
@@ -68,6 +70,8 @@ struct raw_sample {
 	u64 time; /* on the input's clock, which never runs backwards */
 	const struct raw_event *event;
 	u64 ip, period;
+	u64 count,
+		longest; /* as in a struct sample. With a count it has only its event and period */
 	u32 pid, tid, cpu;
 	const char *comm;
 	u64 cgroup_id;	/* 0 if it was not recorded */

@@ -129,6 +129,7 @@ struct event_label {
 	u32 index; /* counts from 0, with no gaps */
 	enum unit unit;
 	bool is_off_cpu;	/* a sample is part of a wait, stamped at the wait's end */
+	bool is_call;		/* a sample is a call, stamped at its end */
 	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
@@ -153,6 +154,11 @@ struct sample {
 	u64 ended; /* of a part of a wait that ended before `time`; otherwise 0 */
 	const struct event_label *event;
 	u64 period;
+	/*
+	 * 0, unless the kernel added up calls whose lengths are within 1% of each other. `period`
+	 * is then their sum, and the sample has no key but its event.
+	 */
+	u64 count, longest;
 	u32 pid, tid, cpu;
 	const char *comm;
 	struct frame leaf;

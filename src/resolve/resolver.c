@@ -46,7 +46,7 @@ struct resolver {
 	struct field extras[2];
 	struct query_reader query, waker_query;
 	struct waker waker;
-	char strings[MAX_SYSCALL_STRINGS][PATH_MAX];
+	char strings[MAX_STRINGS][PATH_MAX];
 };
 
 struct event_tally *resolver_tally(struct resolver *resolver, u32 event)
@@ -101,7 +101,7 @@ static void add_kernel_frames(struct resolver *resolver, const struct raw_event 
 {
 	bool in_tracing = event->starts_in_tracing;
 
-	for (u32 i = 0, first = true; i < stack->kernel_depth; i++) {
+	for (u32 i = 0, first = !event->lacks_leaf; i < stack->kernel_depth; i++) {
 		/* A precise event's chain has markers between its halves. */
 		if (stack->kernel[i] >= (u64)PERF_CONTEXT_MAX ||
 		    !is_kernel_address(stack->kernel[i]))
@@ -121,10 +121,10 @@ static enum stack_end add_frames(struct resolver *resolver, struct code_reader *
 				 const struct frame *leaf, struct frames *frames)
 {
 	frames->all.count = frames->real_count = 0;
-	if (!stack) {
+	if (!stack || event->lacks_leaf)
 		frames_add(frames, leaf->ip, leaf->place);
+	if (!stack)
 		return STACK_BROKEN;
-	}
 	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
 	if (!event->may_skid || is_kernel_address(leaf->ip))
 		add_kernel_frames(resolver, event, stack, frames);
@@ -220,7 +220,7 @@ static const struct field *recover_strings(struct resolver *resolver, struct cod
 	for (u32 i = 0, unread = raw->unread_strings; i < raw->field_count; i++, unread >>= 1) {
 		struct field field = raw->fields[i];
 
-		if (unread & 1 && recovered < MAX_SYSCALL_STRINGS &&
+		if (unread & 1 && recovered < MAX_STRINGS &&
 		    code_read_constant(reader, field.number, resolver->strings[recovered],
 				       PATH_MAX))
 			field = field_of_text(field.name, resolver->strings[recovered++]);
@@ -294,10 +294,29 @@ static const struct waker *resolve_waker(struct resolver *resolver, const struct
 	return waker;
 }
 
+static void pass_totals(struct resolver *resolver, const struct raw_sample *raw)
+{
+	const struct sample sample = { .time = resolver_wall_time(resolver, raw->time),
+				       .event = &raw->event->label,
+				       .period = raw->period,
+				       .count = raw->count,
+				       .longest = raw->longest,
+				       .cpu = CPU_UNKNOWN,
+				       .comm = "",
+				       .leaf.place = &resolver->code.unmapped.place };
+
+	resolver_tally(resolver, raw->event->label.index)->samples += raw->count;
+	resolver->sink->sample(resolver->sink, &sample);
+}
+
 static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 {
 	struct resolver *resolver = (struct resolver *)input;
 
+	if (raw->count) {
+		pass_totals(resolver, raw);
+		return;
+	}
 	advance(resolver, raw->time);
 
 	const struct waker *waker = raw->waker ? resolve_waker(resolver, raw->waker) : NULL;

@@ -134,7 +134,8 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 	resolving.keeps_data = event_list_has_addresses(&run->events);
 	resolving.max_open_files = MIN(run->capture.spare_descriptors * 3 / 4, MAX_HELD_FILES);
 	resolving.traces_syscalls = event_list_has_kind(&run->events, &syscall_enter_kind) ||
-				    event_list_has_kind(&run->events, &syscall_exit_kind);
+				    event_list_has_kind(&run->events, &syscall_exit_kind) ||
+				    event_list_has_kind(&run->events, &syscall_kind);
 	sampler->has_where = options->where;
 	sampler->resolver = resolver_create(&resolving, open_host(sampler), sink);
 	converter_init(&sampler->converter, &run->events, &options->capture.program,

@@ -6,6 +6,7 @@
 /* One event's figures, or the sum of them all. */
 struct figures {
 	u64 samples, ring_full, unwritten, throttled, bypassed, skipped;
+	u64 unstarted, unfinished, refused;
 };
 
 static struct figures figures_of(const struct sampler *sampler, size_t first, size_t end)
@@ -22,6 +23,9 @@ static struct figures figures_of(const struct sampler *sampler, size_t first, si
 		sum.throttled += totals->throttled;
 		sum.bypassed += totals->bypassed;
 		sum.skipped += totals->skipped;
+		sum.unstarted += totals->unstarted;
+		sum.unfinished += totals->unfinished;
+		sum.refused += totals->was_refused;
 	}
 	return sum;
 }
@@ -77,6 +81,13 @@ static void print_losses(const struct sampler *sampler, const struct figures *al
 			all->ring_full);
 	if (all->unwritten)
 		log_note("%lu were lost because the output could not be written", all->unwritten);
+	if (all->unstarted || all->unfinished)
+		log_note(
+			"calls that could not be timed: %lu whose start was not seen, and %lu whose end was not",
+			all->unstarted, all->unfinished);
+	if (all->refused)
+		log_note("the kernel allows no probe on %lu of the functions that matched",
+			 all->refused);
 	if (all->bypassed)
 		log_note(
 			"%lu hardware records, of any process, bypassed the filter and were dropped",
@@ -231,6 +242,12 @@ static void add_figures(struct buffer *out, struct figures figures)
 		figures.unwritten, figures.throttled, figures.bypassed);
 }
 
+static void add_unpaired(struct buffer *out, struct figures figures)
+{
+	buffer_printf(out, ",\"unstarted\":%lu,\"unfinished\":%lu", figures.unstarted,
+		      figures.unfinished);
+}
+
 static void add_event(const struct sampler *sampler, struct buffer *out, size_t index)
 {
 	const struct event *event = &sampler->run.events.events.items[index];
@@ -241,6 +258,8 @@ static void add_event(const struct sampler *sampler, struct buffer *out, size_t 
 	json_add_string(out, event->name);
 	buffer_add_char(out, ',');
 	add_figures(out, figures_of(sampler, index, index + 1));
+	if (event->kind->is_call)
+		add_unpaired(out, figures_of(sampler, index, index + 1));
 	buffer_printf(out, ",\"skipped\":%lu,\"running_share\":%.4f",
 		      capture_totals(&sampler->run.capture, index)->skipped,
 		      running_share(capture_totals(&sampler->run.capture, index)));
@@ -268,6 +287,8 @@ void summary_add_json(const struct sampler *sampler, struct buffer *out)
 
 	buffer_add_char(out, '{');
 	add_figures(out, figures_of(sampler, 0, count));
+	if (event_list_has_calls(&sampler->run.events))
+		add_unpaired(out, figures_of(sampler, 0, count));
 	buffer_add_text(out, ",\"duration\":");
 	buffer_add_seconds(out, sampler->elapsed);
 	buffer_printf(

@@ -141,14 +141,7 @@ bool go_table_find(const struct go_table *table, u64 address, struct go_function
 	return true;
 }
 
-bool go_table_find_name(const struct go_table *table, const char *name, u64 *start)
+bool go_table_get(const struct go_table *table, u64 index, struct go_function *function)
 {
-	struct go_function function;
-
-	for (u64 i = 0; i < table->function_count; i++) {
-		*start = entry_of(table, i);
-		if (go_table_find(table, *start, &function) && streq(function.name, name))
-			return true;
-	}
-	return false;
+	return go_table_find(table, entry_of(table, index), function);
 }

@@ -22,4 +22,6 @@ struct go_function {
 void go_table_init(struct go_table *table, const u8 *bytes, size_t size, u64 default_text);
 void go_table_load(struct go_table *table, Elf *elf);
 bool go_table_find(const struct go_table *table, u64 address, struct go_function *function);
-bool go_table_find_name(const struct go_table *table, const char *name, u64 *start);
+
+/* By its index, which is below `function_count`. */
+bool go_table_get(const struct go_table *table, u64 index, struct go_function *function);

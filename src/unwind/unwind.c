@@ -112,7 +112,7 @@ static enum stack_end unwind_copy(struct code_reader *reader, const struct raw_s
 {
 	struct walk walk = { .cursor = unwind_cursor(stack),
 			     .reader = reader,
-			     .was_interrupted = true };
+			     .was_interrupted = !stack->starts_at_return };
 	bool may_go_on_elsewhere = stack->user == USER_STACK_PARTIAL;
 
 	for (bool is_leaf = true;; is_leaf = false) {
@@ -141,7 +141,7 @@ static enum stack_end name_chain(struct code_reader *reader, const struct raw_st
 				 struct frames *frames)
 {
 	u64 ip = stack->registers[WORD_IP];
-	struct site *site = code_site(reader, ip, false);
+	struct site *site = code_site(reader, ip, stack->starts_at_return);
 
 	if (!frames_add(frames, ip, site ? &site->place : &reader->index->unmapped.place))
 		return STACK_TRUNCATED;

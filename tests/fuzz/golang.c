@@ -6,7 +6,6 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	struct go_function function;
 	struct go_table table;
-	u64 start;
 
 	go_table_init(&table, data, size, 0x1000);
 	for (u64 offset = 0; offset < 4096; offset += 61) {
@@ -14,6 +13,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		    strlen(function.name) > size)
 			abort();
 	}
-	go_table_find_name(&table, "main.main", &start);
+	for (u64 i = 0; i < table.function_count; i++)
+		go_table_get(&table, i, &function);
 	return 0;
 }

@@ -1,6 +1,7 @@
-#include "symbol/opcode.h"
+#include "probe/opcode.h"
 
 #define NOP 0xd503201f
+#define PAGE 4096L
 
 /* The kernel has no uprobes for 32-bit Arm code. */
 bool opcode_knows_machine(const GElf_Ehdr *file)
@@ -28,6 +29,7 @@ static void decode_branch(u32 word, u64 address, struct opcode *opcode)
 		u32 kind = word >> 21 & 3;
 
 		opcode->is_indirect_jump = kind == 0;
+		opcode->is_return = kind == 2;
 		opcode->is_call = opcode->falls_through = kind == 1;
 	}
 }
@@ -52,7 +54,16 @@ bool opcode_decode(const GElf_Ehdr *file UNUSED, const u8 *bytes, size_t size, u
 		opcode->data_size = sizeof(word);
 	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */
 		opcode->data = address + distance(word, 5, 19);
+	} else if ((word & 0x9f000000) == 0x90000000) { /* adrp */
+		opcode->destination = word & 31;
+		opcode->page =
+			(address & -PAGE) + (distance(word, 5, 19) + (word >> 29 & 3)) * PAGE;
+	} else if ((word & 0xffc00000) == 0x91000000) { /* add of an immediate */
+		opcode->adds_offset = true;
+		opcode->source = word >> 5 & 31;
+		opcode->offset = word >> 10 & 0xfff;
 	} else if ((word & 0xff000000) == 0xd4000000) { /* svc, brk */
+		opcode->enters_kernel = true;
 		opcode->harm = "the kernel cannot probe a system call or a trap";
 		opcode->falls_through = (word & 0x00e00000) == 0;
 	} else if ((word & 0x3f800000) == 0x08000000 &&
@@ -62,4 +73,13 @@ bool opcode_decode(const GElf_Ehdr *file UNUSED, const u8 *bytes, size_t size, u
 		opcode->ends_exclusive = !opcode->begins_exclusive;
 	}
 	return true;
+}
+
+u32 opcode_calls(const u8 *bytes, size_t size, u64 address, u64 function)
+{
+	struct opcode opcode;
+
+	if (!opcode_decode(NULL, bytes, size, address, &opcode) || !opcode.is_call)
+		return 0;
+	return opcode.target == function ? opcode.length : 0;
 }

@@ -1,4 +1,4 @@
-#include "symbol/opcode.h"
+#include "probe/opcode.h"
 
 #include <Zydis/Zydis.h>
 
@@ -33,6 +33,12 @@ static bool has_refused_prefix(const ZydisDecodedInstruction *decoded)
 	return false;
 }
 
+static bool enters_kernel(const ZydisDecodedInstruction *decoded)
+{
+	return decoded->meta.category == ZYDIS_CATEGORY_SYSCALL ||
+	       decoded->meta.category == ZYDIS_CATEGORY_INTERRUPT;
+}
+
 /* The kernel single-steps a copy of the instruction, at another address. */
 static const char *harm_of(const ZydisDecodedInstruction *decoded)
 {
@@ -40,8 +46,7 @@ static const char *harm_of(const ZydisDecodedInstruction *decoded)
 		return "older kernels take this vector instruction for a branch";
 	if (has_refused_prefix(decoded))
 		return "the kernel cannot probe an instruction with a lock or segment prefix";
-	if (decoded->meta.category == ZYDIS_CATEGORY_SYSCALL ||
-	    decoded->meta.category == ZYDIS_CATEGORY_INTERRUPT)
+	if (enters_kernel(decoded))
 		return "a system call or a trap would run at the wrong address";
 	switch (decoded->mnemonic) {
 	case ZYDIS_MNEMONIC_PUSHF:
@@ -66,6 +71,8 @@ static void find_addresses(const ZydisDecodedInstruction *decoded,
 			/* A table that a register indexes. */
 			if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !operand->mem.base)
 				opcode->data = operand->mem.disp.value;
+			if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+				opcode->constant = operand->imm.value.u;
 		} else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 			opcode->target = absolute;
 		} else if (operand->mem.segment != ZYDIS_REGISTER_FS &&
@@ -73,6 +80,35 @@ static void find_addresses(const ZydisDecodedInstruction *decoded,
 			opcode->data = absolute;
 			opcode->data_size = operand->actions ? operand->size / 8 : 0;
 		}
+	}
+}
+
+static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	       ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) ==
+		       wanted;
+}
+
+static void find_stack_use(const ZydisDecodedInstruction *decoded,
+			   const ZydisDecodedOperand *operands, struct opcode *opcode)
+{
+	bool is_for_frame = decoded->operand_count_visible == 2 &&
+			    (decoded->mnemonic == ZYDIS_MNEMONIC_MOV ?
+				     is_register(&operands[0], ZYDIS_REGISTER_RBP) :
+				     operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE);
+
+	opcode->pops = decoded->meta.category == ZYDIS_CATEGORY_POP;
+	for (const ZydisDecodedOperand *operand = operands;
+	     operand < operands + decoded->operand_count_visible; operand++) {
+		opcode->exposes_stack |= is_register(operand, ZYDIS_REGISTER_RSP) && !is_for_frame;
+		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+			continue;
+		opcode->stack_offset = operand->mem.disp.value;
+		if (operand->mem.base == ZYDIS_REGISTER_RSP)
+			opcode->stack_base = FROM_STACK_POINTER;
+		else if (operand->mem.base == ZYDIS_REGISTER_RBP)
+			opcode->stack_base = FROM_FRAME_POINTER;
 	}
 }
 
@@ -100,11 +136,26 @@ bool opcode_decode(const GElf_Ehdr *file, const u8 *bytes, size_t size, u64 addr
 		.falls_through =
 			!is_jump && !is_trap && decoded.meta.category != ZYDIS_CATEGORY_RET,
 		.is_call = decoded.meta.category == ZYDIS_CATEGORY_CALL,
+		.is_return = decoded.mnemonic == ZYDIS_MNEMONIC_RET,
+		.enters_kernel = enters_kernel(&decoded),
 		.is_padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP,
 		.harm = harm_of(&decoded),
 	};
-	if (!opcode->is_padding)
+	if (!opcode->is_padding) {
 		find_addresses(&decoded, operands, address, opcode);
+		find_stack_use(&decoded, operands, opcode);
+	}
 	opcode->is_indirect_jump = is_jump && !opcode->target;
 	return true;
+}
+
+u32 opcode_calls(const u8 *bytes, size_t size, u64 address, u64 function)
+{
+	s32 distance;
+	const u32 length = 1 + sizeof(distance);
+
+	if (size < length || bytes[0] != 0xe8)
+		return 0;
+	memcpy(&distance, bytes + 1, sizeof(distance));
+	return address + length + distance == function ? length : 0;
 }

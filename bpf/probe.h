@@ -1,0 +1,121 @@
+/* uprobes and kprobes, and the calls that they time. Returning 0 would hide a hit from perf. */
+#pragma once
+
+#include "pair.h"
+
+SEC("kprobe")
+int on_probe(__u64 *registers)
+{
+	struct where_input input = {};
+	struct draft draft;
+
+	if (!draft_if_target(&draft, registers))
+		return 1;
+
+	__u32 event = probe_cookie_event(bpf_get_attach_cookie(registers));
+
+	take_function_arguments(input.words, registers, event);
+	if (!draft_for_event(&draft, event, &input))
+		return 1;
+	draft.ip = registers[WORD_IP];
+	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
+	emit_values(&draft, input.words, CALL_ARGS, NULL);
+	return 1;
+}
+
+/* Where a call comes back to, and the stack pointer that it then has. */
+struct way_back {
+	__u64 ip, sp;
+};
+
+static __always_inline struct way_back way_back_from(const __u64 *registers, enum probe_role role)
+{
+	struct way_back way = { .ip = registers[WORD_IP], .sp = registers[WORD_SP] };
+
+	if (role == PROBE_RETURN_SITE || role == PROBE_RETURNED)
+		return way;
+#ifdef __TARGET_ARCH_x86
+	bpf_probe_read_user(&way.ip, sizeof(way.ip), (void *)way.sp);
+	way.sp += sizeof(way.ip);
+#else
+	way.ip = registers[WORD_LINK];
+#endif
+	return way;
+}
+
+/* Go moves a goroutine's stack, so there the frame is its distance from the stack's top. */
+static __always_inline struct call_key key_of_call(struct task_struct *task, const __u64 *registers,
+						   __u64 cookie, __u64 sp)
+{
+	struct call_key key = { .owner = (__u64)task->tgid << 32 | (__u32)cookie, .frame = sp };
+
+	if (event_state(probe_cookie_event(cookie))->flags & FOLLOWS_GO) {
+		__u64 goroutine = registers[WORD_GOROUTINE], top;
+
+		bpf_probe_read_user(&top, sizeof(top), (void *)goroutine + sizeof(top));
+		key.frame = goroutine + (top - sp) * HASH_FACTOR;
+	}
+	return key;
+}
+
+static __always_inline struct open_call *start_function(const struct call_key *key,
+							struct open_call *call, __u32 event,
+							const __u64 *registers,
+							__u64 return_address)
+{
+	if (call && call->began && call->resumes && call->return_address == return_address) {
+		call->resumes = false;
+		return call;
+	}
+	call = open_call(key, call, event);
+	if (call) {
+		call->ip = registers[WORD_IP];
+		call->return_address = return_address;
+		take_function_arguments(call->values, registers, event);
+		start_call(call);
+	}
+	return call;
+}
+
+SEC("kprobe")
+int on_call(__u64 *registers)
+{
+	struct draft draft;
+
+	if (!draft_if_target(&draft, registers) || !draft_take_time(&draft))
+		return 1;
+
+	__u64 cookie = bpf_get_attach_cookie(registers);
+	__u32 event = probe_cookie_event(cookie);
+	enum probe_role role = probe_cookie_role(cookie);
+	struct way_back way = way_back_from(registers, role);
+	struct call_key key = key_of_call(draft.task, registers, cookie, way.sp);
+	struct open_call *call = call_at(&key);
+
+	if (role == PROBE_START || role == PROBE_WHOLE_CALL) {
+		call = start_function(&key, call, event, registers, way.ip);
+		if (role == PROBE_START || !call)
+			return 1;
+		draft.time = bpf_ktime_get_ns();
+	}
+	/* Another call may have left its entry here, and other code shares some of these probes. */
+	if (!call || !call->began || (role != PROBE_RETURNED && call->return_address != way.ip)) {
+		if (role == PROBE_OWN_RETURN)
+			count_call(event, unstarted);
+		return 1;
+	}
+	if (role == PROBE_RESTART) {
+		call->resumes = true;
+		return 1;
+	}
+	call->values[RESULT_VALUE] = registers[WORD_RESULT];
+	call->values[RESULT_VALUE + 1] = registers[WORD_SECOND_GO_RESULT];
+	if (is_kernel_address(call->ip)) {
+		draft.kernel_stack = KERNEL_STACK_HERE;
+	} else {
+		draft.caller_ip = call->return_address;
+		draft.caller_sp = way.sp;
+	}
+	end_call(&draft, call);
+	return 1;
+}

@@ -1,0 +1,14 @@
+/* Finds the direct calls of a function within its own binary. */
+#pragma once
+
+#include "probe/body.h"
+
+struct addresses {
+	ARRAY(u64) all;
+};
+
+/*
+ * Returns the instructions that those calls come back to, where it is safe to probe them; or none,
+ * if they are very many. The caller frees `all.items`.
+ */
+struct addresses callers_find_return_sites(const struct binary *binary, u64 function);
