@@ -98,7 +98,7 @@ static __always_inline struct record *reserve(struct draft *draft, __u64 size)
 		/* A wait whose start is lost is still reported, with a stack marked broken. */
 		if (draft->kind == RECORD_REMAP)
 			control.remap_lost_at = draft->time;
-		else if (draft->kind != RECORD_WAIT_START)
+		else if (draft->kind != RECORD_WAIT_START && draft->kind != RECORD_CALLER)
 			count_loss(draft->event, draft->time);
 		return NULL;
 	}

@@ -58,6 +58,40 @@ static __always_inline struct call_key key_of_call(struct task_struct *task, con
 	return key;
 }
 
+/* The calls that have been reported, each by its function's key and its return address. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, struct call_key);
+	__type(value, __u8);
+} callers SEC(".maps");
+
+static __always_inline void report_caller(const struct draft *start, __u64 owner, __u64 cookie,
+					  __u64 return_address)
+{
+	const struct call_key key = { .owner = owner, .frame = return_address };
+	struct draft draft = { .task = start->task,
+			       .time = start->time,
+			       .ip = return_address,
+			       .period = (__u32)cookie / MAX_EVENTS,
+			       .event = probe_cookie_event(cookie),
+			       .kind = RECORD_CALLER,
+			       .without_stack = true,
+			       .without_statement = true };
+
+	if (!(event_state(draft.event)->flags & REPORTS_CALLERS) ||
+	    bpf_map_lookup_elem(&callers, &key) ||
+	    bpf_map_update_elem(&callers, &key, &(__u8){ 0 }, BPF_NOEXIST))
+		return;
+
+	struct record *record = record_begin(&draft, 0);
+
+	if (record)
+		record_submit(&draft, record);
+	else
+		bpf_map_delete_elem(&callers, &key);
+}
+
 static __always_inline struct open_call *start_function(const struct call_key *key,
 							struct open_call *call, __u32 event,
 							const __u64 *registers,
@@ -93,6 +127,8 @@ int on_call(__u64 *registers)
 	struct open_call *call = call_at(&key);
 
 	if (role == PROBE_START || role == PROBE_WHOLE_CALL) {
+		if (settings.reports_callers && role == PROBE_START)
+			report_caller(&draft, key.owner, cookie, way.ip);
 		call = start_function(&key, call, event, registers, way.ip);
 		if (role == PROBE_START || !call)
 			return 1;

@@ -91,6 +91,7 @@ struct settings {
 	__u32 has_strings;
 	__u32 saved_strings; /* the most that a call's start saves */
 	__u32 adds_up_lengths;
+	__u32 reports_callers;
 	__u32 switch_event;
 	__u32 has_off_cpu;
 	__u32 off_cpu_event;
@@ -127,6 +128,7 @@ enum event_flags {
 	FOLLOWS_GO = 1 << 6, /* in how it passes arguments */
 	IS_IN_KERNEL = 1 << 7,
 	SAVES_STRINGS = 1 << 8,
+	REPORTS_CALLERS = 1 << 9,
 };
 
 struct event_state {
@@ -236,6 +238,7 @@ enum record_kind {
 	RECORD_WAKER, /* holds those of a thread that ends a sleep */
 	RECORD_COUNTS,
 	RECORD_REMAP,
+	RECORD_CALLER,	/* `ip` is a new return address of the function numbered `period` */
 	RECORD_LOSS,	/* made by the loader: `period` records of the event were lost */
 	RECORD_LENGTHS, /* made by the loader, with a struct length_totals */
 };

@@ -33,12 +33,16 @@ def cleanup():
         yield stack
 
 
+def is_workload(name):
+    return any(harness.WORKLOADS.glob(f"{name}.*"))
+
+
 @pytest.fixture
 def start(cleanup):
     """Starts a workload, given by its name or as a command, and waits until it is ready."""
 
     def start_workload(program, *arguments, **options):
-        if isinstance(program, str) and (harness.WORKLOADS / f"{program}.c").exists():
+        if isinstance(program, str) and program.isidentifier() and is_workload(program):
             program = harness.build(program)
         workload = harness.Workload([program, *arguments], **options)
         cleanup.callback(workload.end)

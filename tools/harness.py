@@ -29,24 +29,25 @@ def words(command: Sequence[object]) -> list[str]:
     return [str(word) for word in command]
 
 
+def compile_command(source: Path, compiler: str) -> list[object]:
+    if source.suffix == ".go":
+        architecture = "GOARCH=arm64" if compiler.startswith("aarch64") else "GOARCH="
+        return ["env", architecture, "CGO_ENABLED=0", f"GOCACHE={BUILD}/go-cache", "go", "build"]
+    if source.suffix == ".cc":
+        compiler = {"clang": "clang++"}.get(compiler, compiler.replace("gcc", "g++"))
+    return [compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE"]
+
+
 def build(name: str, *flags: str, compiler: str = "gcc") -> Path:
-    """Compiles a workload, without frame pointers unless `flags` say otherwise."""
-    source = WORKLOADS / f"{name}.c"
+    """Compiles a workload in C, C++ or Go, without frame pointers unless `flags` say otherwise."""
+    (source,) = (path for path in WORKLOADS.glob(f"{name}.*") if path.suffix != ".h")
     text = source.read_bytes() + (WORKLOADS / "workload.h").read_bytes()
     key = hashlib.sha256(text + repr((flags, compiler)).encode()).hexdigest()[:12]
     binary = BUILD / "workloads" / key / name
     if not binary.exists():
         binary.parent.mkdir(parents=True, exist_ok=True)
-        command = [
-            compiler,
-            "-O2",
-            "-g",
-            "-fomit-frame-pointer",
-            "-pthread",
-            "-D_GNU_SOURCE",
-            *flags,
-        ]
-        subprocess.run(words([*command, source, "-o", binary]), check=True)
+        command = [*compile_command(source, compiler), *flags, "-o", binary, source]
+        subprocess.run(words(command), check=True)
     return binary
 
 

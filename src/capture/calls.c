@@ -16,6 +16,7 @@ void calls_configure(struct tgprof_bpf *skeleton, const struct program_options *
 	bpf_map__set_autocreate(maps->open_calls, has_calls);
 	bpf_map__set_autocreate(maps->call_counts, has_calls);
 	bpf_map__set_autocreate(maps->lengths, settings->adds_up_lengths);
+	bpf_map__set_autocreate(maps->callers, settings->reports_callers);
 	bpf_map__set_value_size(maps->open_calls,
 				bpf_map__value_size(maps->open_calls) + string_bytes);
 	bpf_map__set_max_entries(maps->call_counts, list->events.count);

@@ -286,9 +286,9 @@ int sources_open_cpu(struct sources *sources, u32 cpu)
 	return MIN(result, 0);
 }
 
-static int attach_site(struct sources *sources, u32 index, const struct probe_site *site, u32 tid)
+int sources_attach_site(struct sources *sources, const struct event *event, u32 index,
+			const struct probe_site *site, u32 tid)
 {
-	const struct event *event = &sources->events->events.items[index];
 	struct perf_event_attr attr = event->encodings[0].attr;
 	int cpu = tid ? -1 : MAX(sched_getcpu(), 0);
 
@@ -322,10 +322,11 @@ int sources_attach(struct sources *sources, u32 index, u32 tid)
 	const struct event *event = &sources->events->events.items[index];
 
 	array_for_each(site, &event->sites) {
-		if (!sources->totals[index].was_refused && attach_site(sources, index, site, tid))
+		if (!sources->totals[index].was_refused &&
+		    sources_attach_site(sources, event, index, site, tid))
 			return -1;
 	}
-	return event->sites.count ? 0 : attach_site(sources, index, NULL, tid);
+	return event->sites.count ? 0 : sources_attach_site(sources, event, index, NULL, tid);
 }
 
 u64 sources_stop_starters(struct sources *sources, u64 age)

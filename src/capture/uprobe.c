@@ -160,9 +160,9 @@ static int keep(struct sources *sources, u32 index, int fd)
 }
 
 /* One link serves all of an event's return probes, or all of its others. */
-static int add_link(const struct uprobes *uprobes, u32 index, u32 pid, bool at_return)
+static int add_link(const struct uprobes *uprobes, const struct event *event, u32 index, u32 pid,
+		    bool at_return)
 {
-	const struct event *event = &uprobes->sources->events->events.items[index];
 	AUTO_FREE u64 *offsets = xcalloc(event->sites.count, sizeof(u64));
 	AUTO_FREE u64 *cookies = xcalloc(event->sites.count, sizeof(u64));
 	struct link_request request = {
@@ -210,17 +210,31 @@ static int plant(struct uprobes *uprobes, u32 pid, bool has_links)
 	int result = 0;
 
 	for (u32 i = 0; i < sources->events->events.count && !result; i++) {
-		if (!sources->events->events.items[i].kind->is_uprobe)
+		const struct event *event = &sources->events->events.items[i];
+
+		if (!event->kind->is_uprobe)
 			continue;
 		if (!uprobes->link_object)
 			result = sources_attach(sources, i, pid);
 		else if (has_links)
 			result = add_planters(sources, i);
 		else
-			result =
-				add_link(uprobes, i, pid, true) ?: add_link(uprobes, i, pid, false);
+			result = add_link(uprobes, event, i, pid, true) ?:
+					 add_link(uprobes, event, i, pid, false);
 	}
 	return result;
+}
+
+int uprobes_add_site(struct uprobes *uprobes, u32 index, const char *file,
+		     const struct probe_site *site, u32 pid)
+{
+	struct event one = uprobes->sources->events->events.items[index];
+
+	one.probe_file = (char *)file;
+	one.encodings[0].attr.uprobe_path = (u64)file;
+	one.sites = (typeof(one.sites)){ .items = (struct probe_site *)site, .count = 1 };
+	return uprobes->link_object ? add_link(uprobes, &one, index, pid, false) :
+				      sources_attach_site(uprobes->sources, &one, index, site, pid);
 }
 
 int uprobes_add_everyone(struct uprobes *uprobes)

@@ -55,7 +55,8 @@ struct event {
 	char *probe_file, *probe_function;
 	ARRAY(struct probe_site) sites;
 	bool has_typed_arguments, follows_go;
-	bool is_optional; /* a pattern matched it, so the run can do without it */
+	bool may_end_elsewhere; /* than at its sites */
+	bool is_optional;	/* a pattern matched it, so the run can do without it */
 };
 
 enum memory_choice {

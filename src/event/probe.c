@@ -84,6 +84,8 @@ static void for_each_kprobe(struct event_list *list, name_visitor *visit, void *
 static void describe(const struct event *event, u32 index, const struct bpf_setup *setup)
 {
 	setup->state->flags |= event->probe_file ? 0 : IS_IN_KERNEL;
+	setup->state->flags |= event->may_end_elsewhere ? REPORTS_CALLERS : 0;
+	setup->settings->reports_callers |= event->may_end_elsewhere;
 	if (event->kind->is_call)
 		arguments_describe_call(event, true, setup);
 	else

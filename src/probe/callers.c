@@ -5,10 +5,22 @@
 #define MAX_RETURN_SITES 64
 #define CHUNK_BYTES (256 * KIB)
 
-/* The bytes may be the middle of another instruction, which the site's own check then shows. */
-static bool follows_call(const struct binary *binary, u64 call, u64 site)
+bool callers_is_return_site(const struct binary *binary, u64 address)
 {
-	return !patch_objection(binary, call) && !patch_objection(binary, site);
+	AUTO_BODY struct body body;
+	struct opcode opcode;
+
+	if (body_read(&body, binary, address))
+		return false;
+	body_follow(&body, 0);
+	if (body.has_indirect_jump)
+		body_follow_tables(&body);
+	body_for_each(&body, offset, &opcode)
+	{
+		if (opcode.is_call && body.start + offset + opcode.length == address)
+			return !patch_objection(binary, address);
+	}
+	return false;
 }
 
 static void search_segment(struct addresses *sites, const struct binary *binary,
@@ -17,9 +29,10 @@ static void search_segment(struct addresses *sites, const struct binary *binary,
 	AUTO_FREE u8 *bytes = xcalloc(CHUNK_BYTES + LONGEST_INSTRUCTION, 1);
 
 	for (u64 done = 0; done < segment->p_filesz; done += CHUNK_BYTES) {
-		ssize_t got = pread(binary->fd, bytes,
-				    MIN(CHUNK_BYTES + LONGEST_INSTRUCTION, segment->p_filesz - done),
-				    (off_t)(segment->p_offset + done));
+		ssize_t got =
+			pread(binary->fd, bytes,
+			      MIN(CHUNK_BYTES + LONGEST_INSTRUCTION, segment->p_filesz - done),
+			      (off_t)(segment->p_offset + done));
 		u64 base = segment->p_vaddr + done;
 
 		if (got <= 0)
@@ -28,7 +41,7 @@ static void search_segment(struct addresses *sites, const struct binary *binary,
 			u32 length = opcode_calls(bytes + at, got - at, base + at, function);
 
 			if (length && sites->all.count <= MAX_RETURN_SITES &&
-			    follows_call(binary, base + at, base + at + length))
+			    callers_is_return_site(binary, base + at + length))
 				array_push(&sites->all, base + at + length);
 		}
 	}

@@ -63,6 +63,7 @@ static void add_function(struct event *event, const struct binary *binary,
 	array_for_each(point, &points.all)
 		add_site(event, binary, number, *point);
 	free(points.all.items);
+	event->may_end_elsewhere |= points.is_incomplete;
 	if (objection && !shortfalls->refused++) {
 		shortfalls->first_refused = function->name;
 		shortfalls->refused_address = function->address;

@@ -15,7 +15,9 @@ static void on_record(void *context, const struct record *record)
 {
 	struct sampler *sampler = context;
 
-	if (record->kind != RECORD_REMAP)
+	if (record->kind == RECORD_CALLER)
+		returns_follow(&sampler->returns, &sampler->run, record);
+	if (record->kind == RECORD_SAMPLE || record->kind == RECORD_LOSS)
 		audit_count(&sampler->audit, record->event, record->time,
 			    record->kind == RECORD_LOSS ? record->period : 1);
 	queries_see_record(&sampler->queries, record);
@@ -193,5 +195,6 @@ void sampler_deinit(struct sampler *sampler)
 		converter_deinit(&sampler->converter);
 		live_host_deinit(&sampler->live);
 	}
+	returns_deinit(&sampler->returns);
 	run_deinit(&sampler->run);
 }

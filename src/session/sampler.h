@@ -5,6 +5,7 @@
 #include "proc/live.h"
 #include "resolve/resolver.h"
 #include "session/audit.h"
+#include "session/returns.h"
 #include "session/queries.h"
 #include "session/run.h"
 
@@ -14,6 +15,7 @@ struct sampler {
 	struct converter converter;
 	struct resolver *resolver; /* NULL until the run is open */
 	struct audit audit;
+	struct returns returns;
 	struct queries queries;
 
 	u64 next_drain;

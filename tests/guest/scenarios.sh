@@ -28,7 +28,39 @@ run hooks -e page-faults -o /dev/null -- sh -c 'cat /proc/$PPID/fdinfo/* || true
 run counts stat -e page-faults,task-clock -- faults pages 5000
 run by-thread stat -e task-clock --by thread -- threads pair 0.3
 run mutex -e off-cpu -g --wakers --queries -- waits mutex 0.3
+run queries --queries -g -e cpu-clock,syscall:read -- spinner 0.1
 run drawn-mutex -e off-cpu/freq=999/ -g --wakers -- waits mutex 0.3
+run shapes -g -e 'call:/bin/timed:tail_*,call:/bin/timed:recurse,call:/bin/timed:empty' -- timed shapes
+run jumps -e call:/bin/timed:may_jump -- timed jumps 10
+run fibers -e call:/bin/timed:yielding -- timed fibers 4
+run throws -e call:/bin/throws:shop::price -- throws
+run goroutines -e 'call:/bin/goroutines:main.handle[name:string,id:long]' -- goroutines
+run leaf -e call:/bin/leaf:work --format table -- leaf 100
+run signals -e 'syscall:read,syscall:clock_nanosleep,syscall:execve' -- sh -c 'timed signals; true'
+run kernel-call -g -e 'call:kernel:do_sys_openat2[_,path:string]' -- timed opens 4
+run ifunc -e 'call:/lib/libc.so.6:strlen[text:string]' -- timed delays 3
+
+# tgprof is killed while each of these is inside its probed function.
+mkfifo lines
+for case in 'timed:yielding fibers 4' throws:shop::price goroutines:main.handle; do
+	# shellcheck disable=SC2086 # a list of words
+	set -- $case
+	program=${1%%:*}
+	$program "$2" "$3" < lines > "killed-$program" &
+	workload=$!
+	exec 3> lines
+	wait_for '{' "killed-$program"
+	tgprof -p $workload -e "call:/bin/$1" > /dev/null 2> killed.err 3>&- &
+	wait_for tracing killed.err
+	echo >&3
+	until [ "$(wc -l < "killed-$program")" = 2 ]; do sleep 0.05; done
+	kill -9 $!
+	wait $!
+	exec 3>&-
+	wait $workload
+	rm killed.err
+done
+rm lines
 run doctor doctor
 
 insmod /brd.ko

@@ -85,6 +85,52 @@ def test_probes(guest):
     assert outcome(guest, "module").of(sym="brd_submit_bio", dso="[brd]")
 
 
+def results_of(result, event):
+    return [sample["fields"]["ret"] for sample in result.samples if event in sample["event"]]
+
+
+@everywhere
+def test_calls_through_recursion_and_tail_calls(guest):
+    result = outcome(guest, "shapes")
+    assert results_of(result, "recurse") == list(range(1, 11))
+    assert results_of(result, "tail_direct") == [-2996]
+    assert results_of(result, "tail_indirect") == [0] and len(results_of(result, "empty")) == 1
+    assert all("shapes" in names(call) and call["stack_end"] == "root" for call in result.samples)
+    assert re.search(r" 100 .*call:/bin/leaf:work", outcome(guest, "leaf").text, re.S)
+    texts = {call["fields"]["text"] for call in outcome(guest, "ifunc").samples}
+    assert {"request 0", "request 1", "request 2"} <= texts
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "name,total,calls", [("jumps", 60, 5), ("fibers", 24, 12), ("throws", 95, 30), ("goroutines", 318, 6)]
+)
+def test_calls_that_leave_their_stack_compute_the_same(guest, name, total, calls):
+    result = outcome(guest, name)
+    assert (said_by_workload(result)[-1], len(result.samples)) == ({"total": total}, calls)
+    if name != "jumps":
+        said = files_of("scenarios.sh", guest)["killed-" + name.replace("fibers", "timed")]
+        assert json.loads(said.splitlines()[-1]) == {"total": total}
+
+
+@everywhere
+def test_system_calls_and_kernel_functions(guest):
+    result = outcome(guest, "signals")
+    assert results_of(result, "read")[-2:] == [-4, 1]
+    assert max(call["period"] for call in result.of(event="syscall:clock_nanosleep")) > 2e8
+    assert [call["fields"]["filename"] for call in result.of(event="syscall:execve")] == [
+        "/bin/timed"
+    ]
+    opens = outcome(guest, "kernel-call").samples[-4:]
+    assert [(call["fields"]["path"], call["fields"]["ret"]) for call in opens] == [
+        ("/no/such/file", -2),
+        *[("/dev/null", 3)] * 3,
+    ]
+    for call in opens:
+        assert [frame["sym"][-10:] for frame in call["stack"][:2]] == ["ys_openat2", "sys_openat"]
+        assert "opens" in names(call)
+
+
 @everywhere
 def test_a_watchpoint(guest):
     assert len(outcome(guest, "watchpoint").of(data="watched+0x0", sym="probed")) == 20
@@ -155,6 +201,11 @@ def test_wakers(guest, name):
         assert "schedule" in sleep["stack"][0]["sym"]
     naps = [sleep for sleep in sleeps if "usleep" in names(sleep)]
     assert {nap["waker"]["comm"] for nap in naps} == {"[interrupt]"}
+
+
+@everywhere
+def test_queries_load(guest):
+    assert set(outcome(guest, "queries").count("query")) == {None}
 
 
 @everywhere
