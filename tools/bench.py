@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
+import bench_calls
 import bench_perf_data
 import bench_waits
 from harness import (
@@ -252,6 +253,18 @@ def syscalls() -> None:
             "args->__syscall_nr",
         ),
     )
+
+
+@row
+def calls() -> None:
+    leaf = build("leaf")
+    for subject, start, contenders in (
+        ("system calls", starter("calls", "flood", 1e6), bench_calls.for_syscall("getppid")),
+        ("calls of a leaf", starter("leaf", 1e6), bench_calls.for_function(leaf, "work")),
+        ("calls of another", starter("leaf", 1e6), bench_calls.for_function(leaf, "wrap")),
+    ):
+        for result, tools in zip(("a histogram", "a line for each"), contenders):
+            compare(f"Timing a million {subject}: {result}", start, tools)
 
 
 @row

@@ -95,7 +95,7 @@ class Tool:
             read_line(stack.enter_context(open("answer", "r+b", buffering=0)))
         elif self.name == "bcc":
             time.sleep(0.3)  # it says nothing to a pipe until it ends
-        elif self.name == "bpftrace":
+        elif self.name in ("bpftrace", "perf trace"):
             time.sleep(1.5)  # it says nothing once its probes are attached
         else:
             while not (line := read_line(process.stderr)).startswith(b"tgprof: tracing"):
@@ -157,6 +157,10 @@ def bpftrace(probe: str, text: str, values: str) -> Tool:
         f"{probe} /pid == PID/ "
         f'{{ printf("%lu %d %d %s %d {text}\\n", nsecs, pid, tid, comm, cpu, {values}) }}'
     )
+    return bpftrace_script(script)
+
+
+def bpftrace_script(script: str) -> Tool:
     return Tool(
         "bpftrace",
         [

@@ -320,6 +320,7 @@ static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 	advance(resolver, raw->time);
 
 	const struct waker *waker = raw->waker ? resolve_waker(resolver, raw->waker) : NULL;
+	u64 maps_given_up = resolver->code.jit_maps.given_up;
 	struct code_reader reader = reader_for(resolver, raw);
 	struct sample sample = {
 		.has_waker = raw->has_waker,
@@ -344,6 +345,9 @@ static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 	sample.leaf = name_leaf(resolver, &reader, sample.leaf.ip);
 	if (resolver->options.stack_mode)
 		add_stack(resolver, &reader, raw, &sample);
+	/* Reading this process's perf map may have freed the names in the waker's. */
+	if (waker && resolver->code.jit_maps.given_up != maps_given_up)
+		resolve_waker(resolver, raw->waker);
 	if (raw->unread_strings)
 		sample.fields = recover_strings(resolver, &reader, raw);
 	add_extras(resolver, raw, &sample);

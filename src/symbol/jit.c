@@ -114,6 +114,7 @@ static void give_up_largest(struct jit_maps *maps, struct jit_map *largest)
 			largest = map;
 	}
 	give_up(largest);
+	maps->given_up++;
 	log_note(
 		"perf maps need more than the limit of %zu MB of memory, so the JIT code in the largest, %s, goes unnamed",
 		maps->budget / MIB, largest->location.path);

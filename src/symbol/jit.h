@@ -12,6 +12,7 @@ struct jit_maps {
 	struct host *host;
 	size_t budget, used; /* bytes of memory; over the budget, the largest map is given up */
 	struct table all;
+	u64 given_up;
 	u64 uncertain_frames; /* left unnamed, as their code may have been replaced since */
 };
 
