@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -49,6 +50,11 @@ def wait(state, milliseconds, *functions, syscall=None, **keys):
     return sample(*functions, **keys, fields={"state": state, "syscall": syscall})
 
 
+def call(event, nanoseconds, ret=0, fields=(), **keys):
+    fields = {**dict(fields), "ret": ret}
+    return sample("callee", "main", event=event, period=nanoseconds, fields=fields, **keys)
+
+
 def waker(*functions, **keys):
     stack = sample(*functions)["stack"]
     return {"pid": 812, "tid": 841, "comm": "db", "stack": stack, "stack_end": "root", **keys}
@@ -90,6 +96,17 @@ def save(lines, path="saved.json"):
 
 def report(*arguments, **options):
     return run("report", *arguments, **options).text
+
+
+def rows_of(table):
+    """Each row of one table, by its headings."""
+    headings, *rows = [re.split("  +", line.strip()) for line in table.splitlines()[1:]]
+    assert len(set(headings)) == len(headings)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def columns(rows, *headings):
+    return [tuple(row[heading] for heading in headings) for row in rows]
 
 
 def folded(*arguments, **options):

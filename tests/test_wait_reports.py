@@ -14,7 +14,8 @@ import pytest
 
 from harness import ROOT, TGPROF
 from profiling import refusal
-from recordings import BARE, INTERRUPT, MS, folded, report, sample, save, wait, waits, waker
+from recordings import BARE, INTERRUPT, MS, columns, folded, report, rows_of, sample, save
+from recordings import wait, waits, waker
 
 pytestmark = pytest.mark.unprivileged
 LONG_QUERY = "SELECT \"a;b\", '</script>' FROM t WHERE " + " OR ".join(["é = ?"] * 220) + " OR c 1"
@@ -26,14 +27,7 @@ def lines_of(*arguments):
 
 def table(lines, *options):
     """The first event's rows, each by its headings."""
-    text = report(save(lines), "--format", "table", *options).split("\n\n")[0]
-    headings, *rows = [re.split("  +", line.strip()) for line in text.splitlines()[1:]]
-    assert len(set(headings)) == len(headings)
-    return [dict(zip(headings, row, strict=True)) for row in rows]
-
-
-def columns(rows, *headings):
-    return [tuple(row[heading] for heading in headings) for row in rows]
+    return rows_of(report(save(lines), "--format", "table", *options).split("\n\n")[0])
 
 
 def test_json_comes_back_as_it_was():
@@ -115,13 +109,13 @@ def test_a_key_that_was_not_recorded_names_its_option(key, option):
 def test_tables_keep_states_apart_and_leave_out_the_wakers_stack(by):
     rows = table(waits(), "--by", by)
     state = "FIELDS.STATE" if "fields" in by else "STATE"
-    found = columns(rows, "SYM", state, "SELF", "TOTAL")
+    found = columns(rows, "SYM", state, "SHARE", "INCLUSIVE")
     assert found[:2] == [
         ("lock", "sleeping", "40.00%", "40.00%"),
         ("lock", "runqueue", "25.00%", "25.00%"),
     ]
     assert ("main", "sleeping", "0.00%", "50.00%") in found
-    assert len(rows[0]) == 6 and "unlock" not in [row["SYM"] for row in rows]
+    assert len(rows[0]) == 9 and "unlock" not in [row["SYM"] for row in rows]
 
 
 def test_only_waits_get_the_state_column():
@@ -155,16 +149,16 @@ def test_locks_are_told_apart():
         lock(1, "0xc010", "[shared:0xc000-0xd000]"),
         lock(1, "0xc010", "[shared:0xc000-0xd000]", pid=900),
     ]
-    assert columns(table(lines, "--by", "data"), "DATA", "AMOUNT") == [
-        ("cache+0x98", "9.0 ms"),
-        ("cache+0xc0", "8.0 ms"),
-        ("0x7010 in [heap]", "7.0 ms"),
-        ("0x7040 in [heap]", "6.0 ms"),
-        ("0x7040 in [heap]", "5.0 ms"),
-        ("0x9010 in [anon]", "4.0 ms"),
-        ("0xc010 in [shared]", "2.0 ms"),
+    assert columns(table(lines, "--by", "data"), "DATA", "TOTAL") == [
+        ("cache+0x98", "9.00 ms"),
+        ("cache+0xc0", "8.00 ms"),
+        ("0x7010 in [heap]", "7.00 ms"),
+        ("0x7040 in [heap]", "6.00 ms"),
+        ("0x7040 in [heap]", "5.00 ms"),
+        ("0x9010 in [anon]", "4.00 ms"),
+        ("0xc010 in [shared]", "2.00 ms"),
     ]
-    assert list(table(lines, "--by", "cacheline")[0])[3:] == ["STATE", "CACHELINE"]
+    assert list(table(lines, "--by", "cacheline")[0])[6:] == ["STATE", "CACHELINE"]
 
 
 def test_stacks_end_in_the_state_and_then_the_waker():
@@ -246,7 +240,7 @@ def test_a_part_lies_where_it_happened():
 def test_a_sampled_wait_counts_by_weight_and_lies_by_length(named):
     line = wait("io", 5000, "f", time=1798880000, **named)
     line["fields"]["length"] = 2 * MS
-    assert columns(table([line]), "STATE", "AMOUNT") == [("io", "5.000 s")]
+    assert columns(table([line]), "STATE", "TOTAL") == [("io", "5.000 s")]
     assert page_data([line])["startMs"] == 1798880000_000 - 2
     assert " 2.000 ms (counts as 5000.000 ms)" in report(save([line]), "--format", "text")
 

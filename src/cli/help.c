@@ -8,7 +8,7 @@
 	"Target:  -p PID[,PID] [--children]   -t TID[,TID]   --cgroup PATH   -a   -- CMD\n"
 #define OUTPUT_HELP                                                                     \
 	"  -o FILE           the extension picks the format; .gz or .zst; repeatable\n" \
-	"  --format F        " FORMATS_GO_HERE "\n"
+	"  --format F    " FORMATS_GO_HERE "\n"
 #define CHOICE_HELP                                                                        \
 	"  --by KEY[,KEY]    group by keys or fields; 'tgprof report --help' lists them\n" \
 	"  --where 'period>1ms && comm~db*', --focus FUNC, --ignore FUNC     filters\n"
@@ -21,9 +21,11 @@ static const char record_help[] =
 	"  tgprof -p 812 -e mem_loads | jq             the data that time goes to\n"
 	"  tgprof --cgroup /sys/fs/cgroup/db -e off-cpu -o waits.svg   where it waits\n"
 	"  tgprof -p 812 -e off-cpu/freq=99/ --by query,waker    sampled: behind whom\n"
-	"  tgprof -e 'syscalls:sys_enter_open*' -- make     a command's system calls\n"
+	"  tgprof -e 'syscall:*' --by event -- make    how long each system call takes\n"
 	"\n" TARGET_HELP
 	"  -e EVENT[,EVENT]  what to sample (default cpu-clock); see 'tgprof list'\n"
+	"    syscall:NAME, call:FILE:FUNC[path:string,_,n:int], call:kernel:FUNC and\n"
+	"    usdt:FILE:NAME[sql:string]; the first three time each call\n"
 	"  -F HZ, -c N       samples a second, or one for every N events\n"
 	"  -g, --lines       call stacks; source lines and inlined functions\n" CONTEXT_HELP
 	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" OUTPUT_HELP CHOICE_HELP "\n"

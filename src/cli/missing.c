@@ -56,3 +56,10 @@ void report_missing_key(const struct key_use *use, const char *source, const str
 	log_note("%s", buffer_text(&text));
 	free(text.data);
 }
+
+void report_missing_lengths(const char *format, const char *source)
+{
+	log_note(
+		"a %s shows lengths, and no sample %s has one: record call:FILE:FUNCTION, syscall:NAME or off-cpu, or use --format table",
+		format, source);
+}

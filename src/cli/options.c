@@ -398,6 +398,20 @@ static bool has_frame_filter(const struct options *options)
 	return options->filter.focus.all.count || options->filter.ignore.all.count;
 }
 
+/* Whether the outputs would be the same if the kernel added each event's calls up. */
+static bool wants_only_lengths(const struct options *options)
+{
+	array_for_each(output, &options->outputs) {
+		if (!output->format->takes_totals)
+			return false;
+	}
+	if (options->by.count > (grouping_has(&options->by, "event") ? 1 : 0))
+		return false;
+	/* The other filters that a run can have take stacks. */
+	return options->command == COMMAND_RECORD && !options->filter.where &&
+	       !options->naming.stack_mode && !options->naming.queries;
+}
+
 /* A key implies what records it. */
 static void settle_sampling(struct options *options)
 {
@@ -424,6 +438,7 @@ static void settle_sampling(struct options *options)
 	run->where = options->filter.where;
 	run->capture.program.stack_mode = options->naming.stack_mode;
 	run->capture.program.queries = options->naming.queries;
+	run->capture.program.adds_up_lengths = wants_only_lengths(options);
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 	run->event.queries = options->naming.queries;
 }

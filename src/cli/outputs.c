@@ -72,7 +72,7 @@ int outputs_settle(struct options *options)
 			"--format applies to none of the outputs, as each has the format of its extension: add -o - for standard output");
 	if (options->by.count && !uses_keys)
 		return log_error(
-			"--by does not apply to %s, which lists every sample: use table, folded, svg or html",
+			"--by does not apply to %s, which lists every sample: use table, histogram, folded, svg or html",
 			options->outputs.items[0].format->name);
 	return 0;
 }

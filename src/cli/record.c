@@ -5,10 +5,12 @@
 #include "base/log.h"
 #include "cli/applicable.h"
 #include "cli/commands.h"
+#include "cli/missing.h"
 #include "format/writers.h"
 #include "session/summary.h"
 
 #define PROGRESS_EVERY_NS (90 * NS_PER_MS)
+#define CLEAR_LINE "\033[K\r"
 
 struct recording {
 	struct sampler sampler;
@@ -34,11 +36,26 @@ static int open_summary(struct recording *recording, const char *path)
 	return 0;
 }
 
+static int check_lengths(const struct event_list *events, const struct options *options)
+{
+	if (event_list_has_calls(events) || event_list_has_kind(events, &off_cpu_kind))
+		return STATUS_OK;
+	array_for_each(output, &options->outputs) {
+		if (output->format->needs_lengths) {
+			report_missing_lengths(output->format->name, "of these events");
+			return STATUS_BAD_USAGE;
+		}
+	}
+	return STATUS_OK;
+}
+
 /* Nothing is written, and no existing file is touched, until everything else has worked. */
 static int open_recording(struct recording *recording, const struct options *options)
 {
 	int status = prepare_applicable_run(&recording->sampler.run, options);
 
+	if (!status)
+		status = check_lengths(&recording->sampler.run.events, options);
 	if (status)
 		return status;
 	filter_init(&recording->filter, &options->filter, &recording->writers.sink);
@@ -78,18 +95,22 @@ static int write_summary(struct recording *recording)
 	return output_close(&recording->summary);
 }
 
-/* One line, which is written over until `is_over` clears it. */
-static void show_progress(const struct sampler *sampler, bool is_over)
+/* One line, which is written over until it is cleared. */
+static void show_progress(const struct sampler *sampler, const struct options *options)
 {
 	u64 elapsed = run_now(&sampler->run) - capture_start_time(&sampler->run.capture),
 	    samples = 0;
+	char count[32];
 
 	for (size_t i = 0; i < sampler->run.events.events.count; i++)
 		samples += resolver_tally(sampler->resolver, i)->samples;
-	if (!is_over)
-		fprintf(stderr, "tgprof: %.1f of %g s, %lu samples", (double)elapsed / NS_PER_SEC,
-			(double)sampler->run.duration / NS_PER_SEC, samples);
-	fputs("\033[K\r", stderr);
+	if (options->run.capture.program.adds_up_lengths &&
+	    event_list_has_calls(&sampler->run.events))
+		strcpy(count, "adding calls up in the kernel");
+	else
+		snprintf(count, sizeof(count), "%lu samples", samples);
+	fprintf(stderr, "tgprof: %.1f of %g s, %s" CLEAR_LINE, (double)elapsed / NS_PER_SEC,
+		(double)sampler->run.duration / NS_PER_SEC, count);
 }
 
 static int record(struct recording *recording, const struct options *options)
@@ -109,11 +130,11 @@ static int record(struct recording *recording, const struct options *options)
 			break;
 		if (shows_progress && run_now(&sampler->run) >= progress_due) {
 			progress_due = run_now(&sampler->run) + PROGRESS_EVERY_NS;
-			show_progress(sampler, false);
+			show_progress(sampler, options);
 		}
 	}
 	if (shows_progress)
-		show_progress(sampler, true);
+		fputs(CLEAR_LINE, stderr);
 
 	int status = sampler_finish(sampler);
 	u64 start_time = capture_start_time(&sampler->run.capture);

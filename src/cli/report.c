@@ -142,6 +142,24 @@ static int read_side(struct report *report, const struct options *options, enum 
 	return STATUS_OK;
 }
 
+/* An input with no samples at all has been reported already, and is no error. */
+static int check_lengths(const struct writers *writers)
+{
+	array_for_each(writer, &writers->all) {
+		bool has_samples = false, has_lengths = false;
+
+		array_for_each(event, &writer->context.profile.events) {
+			has_samples |= event->samples[SIDE_MAIN] != 0;
+			has_lengths |= event->label && event_has_lengths(event->label);
+		}
+		if (writer->options.format->needs_lengths && has_samples && !has_lengths) {
+			report_missing_lengths(writer->options.format->name, "from the input");
+			return STATUS_BAD_USAGE;
+		}
+	}
+	return STATUS_OK;
+}
+
 static bool is_regular_file(const char *path)
 {
 	struct stat input;
@@ -176,7 +194,8 @@ static int write_report(struct report *report, struct options *options, const ch
 	int status = *base ? read_side(report, options, SIDE_BASE, base) : STATUS_OK;
 
 	if (!status)
-		status = read_side(report, options, SIDE_MAIN, paths);
+		status = read_side(report, options, SIDE_MAIN, paths) ?:
+				 check_lengths(&report->writers);
 	if (!status && writers_finish(&report->writers))
 		status = STATUS_FAILED;
 	return status;

@@ -17,11 +17,13 @@
 
 #define HEADER_ROWS 3
 #define NUMBERS_WIDTH 21
+#define CALL_NUMBERS_WIDTH 43
 #define STATE_WIDTH 9
 #define ESCAPE_KEY 27
 
 /* What follows the numbers: a wait's state, the view's names, and the detail. */
 struct columns {
+	int numbers_width;
 	bool has_state;
 	size_t names, count;
 	size_t widths[MAX_COLUMNS];
@@ -32,6 +34,31 @@ static const char *const view_names[][2] = {
 	[VIEW_FILES] = { "FILE", "BUSIEST IN" },   [VIEW_NAMES] = { "THREAD NAME", "BUSIEST IN" },
 	[VIEW_KEYS] = { "", "BUSIEST IN" },
 };
+
+static const struct event_label *shown_event(const struct screen *screen)
+{
+	return &screen->events[screen->event].label;
+}
+
+/* Calls share one screen, which is that of the first. */
+static bool has_own_screen(const struct screen *screen, u32 event)
+{
+	for (u32 i = 0; i < event && screen->events[event].label.is_call; i++) {
+		if (screen->events[i].label.is_call)
+			return false;
+	}
+	return true;
+}
+
+static const char *shown_name(const struct screen *screen)
+{
+	for (u32 i = screen->event + 1; i < screen->event_count && shown_event(screen)->is_call;
+	     i++) {
+		if (screen->events[i].label.is_call)
+			return "calls";
+	}
+	return shown_event(screen)->name;
+}
 
 int screen_open(struct screen *screen)
 {
@@ -90,9 +117,9 @@ static void put(int row, int column, int width, const char *untrusted)
 static void put_columns(int row, const struct columns *columns, const char *numbers,
 			const char *const *cells, attr_t style)
 {
-	int at = NUMBERS_WIDTH;
+	int at = columns->numbers_width;
 
-	put(row, 0, NUMBERS_WIDTH, numbers);
+	put(row, 0, at, numbers);
 	for (size_t i = 0; i < columns->count; i++) {
 		put(row, at, i + 1 < columns->count ? (int)columns->widths[i] : COLS, cells[i]);
 		at += (int)columns->widths[i] + COLUMN_GAP;
@@ -121,6 +148,8 @@ static void fill_headings(const char **cells, const struct screen *screen,
 		*cells++ = "STATE";
 	cells[0] = view_names[screen->view][0];
 	cells[columns->names] = view_names[screen->view][1];
+	if (screen->view == VIEW_FUNCTIONS && shown_event(screen)->is_call)
+		cells[0] = "CALL";
 	if (screen->view != VIEW_KEYS)
 		return;
 	for (size_t i = 0; i < columns->names; i++) {
@@ -136,7 +165,8 @@ static struct columns choose_columns(const struct screen *screen)
 	const struct grouping *by = screen->recent->by;
 	bool shows_keys = screen->view == VIEW_KEYS;
 	struct columns columns = {
-		.has_state = screen->events[screen->event].label.is_off_cpu &&
+		.numbers_width = shown_event(screen)->is_call ? CALL_NUMBERS_WIDTH : NUMBERS_WIDTH,
+		.has_state = shown_event(screen)->is_off_cpu &&
 			     !(shows_keys && grouping_has_field(by, STATE_FIELD)),
 		.names = shows_keys ? by->count : 1,
 	};
@@ -156,7 +186,7 @@ static void widen_for(struct columns *columns, const char *const *cells)
 static void size_columns(struct columns *columns, const struct screen *screen,
 			 const char *const *headings, size_t first, size_t end)
 {
-	size_t room = MAX(COLS - NUMBERS_WIDTH, 0);
+	size_t room = MAX(COLS - columns->numbers_width, 0);
 	const char *cells[MAX_COLUMNS];
 
 	if (columns->has_state)
@@ -176,11 +206,26 @@ static void size_columns(struct columns *columns, const struct screen *screen,
 	grid_fit_widths(columns->widths, columns->count, room);
 }
 
+static double rate_of(const struct screen *screen, double amount)
+{
+	return screen->recent->seconds > 0 ? amount / screen->recent->seconds : 0;
+}
+
+static void format_calls(struct buffer *text, const struct screen *screen,
+			 const struct recent_row *row)
+{
+	struct buffer mean = {};
+
+	text_add_length(&mean, row->weight / row->samples);
+	buffer_printf(text, " %10.1f %10s", rate_of(screen, row->samples), buffer_text(&mean));
+	free(mean.data);
+}
+
 static void format_rate(struct buffer *text, const struct screen *screen, double weight)
 {
-	double rate = screen->recent->seconds > 0 ? weight / screen->recent->seconds : 0;
+	double rate = rate_of(screen, weight);
 
-	if (screen->events[screen->event].label.unit == UNIT_NS)
+	if (shown_event(screen)->unit == UNIT_NS)
 		buffer_printf(text, "%10.3f", rate / NS_PER_SEC);
 	else
 		buffer_printf(text, "%10.0f", rate);
@@ -188,7 +233,7 @@ static void format_rate(struct buffer *text, const struct screen *screen, double
 
 static const char *rate_heading(const struct event_label *event)
 {
-	if (event->is_off_cpu)
+	if (event_has_lengths(event))
 		return "THREADS";
 	return event->unit == UNIT_NS ? "CPUS" : "A SECOND";
 }
@@ -196,11 +241,11 @@ static const char *rate_heading(const struct event_label *event)
 static void draw_header(const struct screen *screen, const struct columns *columns,
 			const char *const *headings)
 {
-	const struct event_label *event = &screen->events[screen->event].label;
+	const struct event_label *event = shown_event(screen);
 	const struct grouping *by = screen->recent->by;
 	struct buffer text = {};
 
-	buffer_printf(&text, "tgprof top: %s, %s", screen->target, event->name);
+	buffer_printf(&text, "tgprof top: %s, %s", screen->target, shown_name(screen));
 	if (screen->tid)
 		buffer_printf(&text, ", only thread %u", screen->tid);
 	buffer_printf(&text, "   %lu samples, %lu lost", screen->recent->samples,
@@ -215,13 +260,15 @@ static void draw_header(const struct screen *screen, const struct columns *colum
 	put(1, 0, COLS, buffer_text(&text));
 	text.length = 0;
 	buffer_printf(&text, "%7s %10s", "SHARE", rate_heading(event));
+	if (event->is_call)
+		buffer_printf(&text, " %10s %10s", "A SECOND", "MEAN");
 	put_columns(2, columns, buffer_text(&text), headings, A_REVERSE);
 	free(text.data);
 }
 
 void screen_draw(struct screen *screen)
 {
-	recent_rank(screen->recent, screen->event,
+	recent_rank(screen->recent, recent_ranking_of(shown_event(screen)),
 		    screen->view == VIEW_THREADS ? ANY_THREAD : screen->tid, screen->view,
 		    &screen->rows);
 	screen->cursor = MIN(screen->cursor, MAX(screen->rows.all.count, 1) - 1);
@@ -243,6 +290,8 @@ void screen_draw(struct screen *screen)
 		buffer_printf(&numbers, "%6.1f%% ",
 			      screen->rows.total > 0 ? 100 * row->weight / screen->rows.total : 0);
 		format_rate(&numbers, screen, row->weight);
+		if (shown_event(screen)->is_call)
+			format_calls(&numbers, screen, row);
 		fill_cells(cells, screen, &columns, row);
 		put_columns(HEADER_ROWS + (int)(i - first), &columns, buffer_text(&numbers), cells,
 			    i == screen->cursor ? A_BOLD | A_UNDERLINE : A_NORMAL);
@@ -265,6 +314,13 @@ static void pick_thread(struct screen *screen)
 	show(screen, screen->view == VIEW_THREADS ? VIEW_FUNCTIONS : VIEW_THREADS);
 }
 
+static void show_next_event(struct screen *screen)
+{
+	do {
+		screen->event = (screen->event + 1) % screen->event_count;
+	} while (!has_own_screen(screen, screen->event));
+}
+
 static void handle_key(struct screen *screen, int key)
 {
 	static const char view_keys[] = {
@@ -285,7 +341,7 @@ static void handle_key(struct screen *screen, int key)
 	else if (key == ESCAPE_KEY || key == 'a')
 		screen->tid = ANY_THREAD;
 	else if (key == 'e')
-		screen->event = (screen->event + 1) % screen->event_count;
+		show_next_event(screen);
 }
 
 bool screen_read_keys(struct screen *screen)

@@ -44,6 +44,15 @@ static void add_line(struct format_context *context, const struct buffer *path,
 	buffer_add_char(context->out, '\n');
 }
 
+static bool has_only_calls(const struct profile *profile)
+{
+	array_for_each(event, &profile->events) {
+		if (event->label && !event->label->is_call)
+			return false;
+	}
+	return true;
+}
+
 static void finish(struct format_context *context)
 {
 	struct profile *profile = &context->profile;
@@ -69,7 +78,7 @@ static void finish(struct format_context *context)
 		if (nodes[at].samples)
 			add_line(context, &path, &nodes[at], base_scale);
 	}
-	if (has_several_events)
+	if (has_several_events && !has_only_calls(profile))
 		log_note(
 			"each event has a root of its own in the folded stacks; their weights may not be comparable");
 	free(path.data);

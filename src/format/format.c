@@ -3,9 +3,10 @@
 #include "base/log.h"
 #include "base/suggest.h"
 
-const struct format *const formats[] = { &json_format,	&text_format,	&perf_format,
-					 &table_format, &folded_format, &svg_format,
-					 &html_format,	&pprof_format,	NULL };
+const struct format *const formats[] = { &json_format,	&text_format,	   &perf_format,
+					 &table_format, &histogram_format, &folded_format,
+					 &svg_format,	&html_format,	   &pprof_format,
+					 NULL };
 
 void format_list_names(struct buffer *out)
 {
@@ -64,7 +65,7 @@ bool format_is_foreign(const char *path)
 		"|csv|tsv|xls|xlsx|ods|parquet|arrow|avro|db|sqlite|sql|xml|yaml|yml|toml|md"
 		"|pdf|ps|eps|png|jpg|jpeg|gif|webp|svgz|dot"
 		"|data|pftrace|perfetto|perfetto-trace|ctf|etl|jfr|nettrace|cpuprofile|callgrind"
-		"|otlp|speedscope|hist"
+		"|otlp|speedscope"
 		"|gz|gzip|zst|zstd|xz|lzma|bz2|lz4|br|zip|7z|tar|tgz|";
 	AUTO_FREE char *name = without_compression(path);
 

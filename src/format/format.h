@@ -17,7 +17,9 @@ struct format {
 	const char *name;
 	const char *extensions; /* each between bars: "|json|jsonl|" */
 	bool needs_stacks, is_compressed, can_diff;
-	bool is_verbatim; /* it copies a saved sample as it is */
+	bool needs_lengths; /* it shows only calls and waits */
+	bool takes_totals;  /* it understands a sample that has a `count` */
+	bool is_verbatim;   /* it copies a saved sample as it is */
 	size_t state_size;
 
 	void (*sample)(struct format_context *context, const struct sample *sample);
@@ -28,8 +30,8 @@ struct format {
 	void (*deinit)(void *state);
 };
 
-extern const struct format json_format, text_format, perf_format, table_format, folded_format,
-	svg_format, html_format, pprof_format;
+extern const struct format json_format, text_format, perf_format, table_format, histogram_format,
+	folded_format, svg_format, html_format, pprof_format;
 
 /* In the order of the help. It ends with NULL. */
 extern const struct format *const formats[];

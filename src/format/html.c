@@ -85,10 +85,10 @@ static void add_events(struct buffer *out, const struct profile *profile)
 		add_string(out, event->label->name);
 		buffer_printf(
 			out,
-			"\"index\":%u,\"isTime\":%d,\"isOffCpu\":%d,\"isMemory\":%d,\"samples\":%lu,\"lost\":%lu},",
+			"\"index\":%u,\"isTime\":%d,\"isOffCpu\":%d,\"isCall\":%d,\"isMemory\":%d,\"samples\":%lu,\"lost\":%lu},",
 			event->label->index, event->label->unit == UNIT_NS,
-			event->label->is_off_cpu, event->is_memory, event->samples[SIDE_MAIN],
-			event->lost[SIDE_MAIN]);
+			event->label->is_off_cpu, event->label->is_call, event->is_memory,
+			event->samples[SIDE_MAIN], event->lost[SIDE_MAIN]);
 	}
 	end_array(out);
 }

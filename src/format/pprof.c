@@ -1,4 +1,4 @@
-/* pprof's profile.proto, with one sample type for each event. The numbers are its field numbers. */
+/* pprof's profile.proto, with a sample type for each event or for all calls. Its field numbers: */
 #include <ctype.h>
 
 #include "format/format.h"
@@ -91,6 +91,7 @@ static void start(struct format_context *context)
 	struct pprof_state *state = context->state;
 	struct grouping *by = &context->profile.by;
 
+	context->profile.gathers_calls = true;
 	if (!by->count)
 		grouping_parse(by, "thread");
 	for (size_t i = 0; i < by->count; i++)
@@ -211,8 +212,10 @@ static void add_types(struct encoder *encoder)
 {
 	struct pool taken = {};
 
-	array_for_each(event, &encoder->profile->events) {
-		if (!event->label)
+	array_for_each(first, &encoder->profile->events) {
+		const struct profile_event *event = profile_section_at(encoder->profile, first);
+
+		if (!event)
 			continue;
 
 		u32 name = type_name(encoder, event->label, &taken);
@@ -279,15 +282,18 @@ static void add_stack(struct encoder *encoder, const struct tree_node *tagged)
 	const struct tree_node *nodes = encoder->profile->tree.nodes.items;
 	u32 at = tagged->parent;
 
-	/* Above the frames comes the event. */
+	/* Above the frames comes the event. That of a call is kept, as the outermost frame. */
 	for (; nodes[at].parent != TREE_ROOT; at = nodes[at].parent)
 		add_varint(&encoder->inner,
 			   pool_add(&encoder->locations, &nodes[at].label, sizeof(u32)) + 1);
 	add_nested(&encoder->message, SAMPLE_LOCATIONS, &encoder->inner);
 	array_for_each(event, &encoder->profile->events) {
-		if (event->label)
-			add_varint(&encoder->inner,
-				   event->node == at ? tagged->self[SIDE_MAIN] : 0);
+		if (!profile_section_at(encoder->profile, event))
+			continue;
+
+		u32 top = event->label->is_call ? encoder->profile->calls_node : event->node;
+
+		add_varint(&encoder->inner, top == at ? tagged->self[SIDE_MAIN] : 0);
 	}
 	add_nested(&encoder->message, SAMPLE_VALUES, &encoder->inner);
 	add_tags(encoder, encoder->state->tag_sets.all.items[tagged->label & ~IS_TAG_SET]);

@@ -71,6 +71,19 @@ struct group rows_group(const struct rows *rows, u32 row, size_t column)
 	return group;
 }
 
+u32 *rows_sorted(struct rows *rows, int (*compare)(const void *, const void *, void *),
+		 void *context)
+{
+	rows_trim(rows);
+
+	u32 *order = xcalloc(rows->count + 1, sizeof(*order));
+
+	for (u32 row = 0; row < rows->count; row++)
+		order[row] = row;
+	qsort_r(order, rows->count, sizeof(*order), compare, context);
+	return order;
+}
+
 void rows_trim(struct rows *rows)
 {
 	free(rows->slots);

@@ -34,6 +34,10 @@ u32 rows_event(const struct rows *rows, u32 row);
 u32 rows_state(const struct rows *rows, u32 row);
 struct group rows_group(const struct rows *rows, u32 row, size_t column);
 
+/* Returns every row's number in that order, to be freed. It trims the rows. */
+u32 *rows_sorted(struct rows *rows, int (*compare)(const void *, const void *, void *),
+		 void *context);
+
 /* Frees what only rows_add() needs, which makes it again if it is called. */
 void rows_trim(struct rows *rows);
 void rows_deinit(struct rows *rows);

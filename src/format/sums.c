@@ -87,16 +87,22 @@ static void add_next_run(struct sums *sums, struct profile *profile, const struc
 
 void sums_add(struct sums *sums, struct profile *profile, const struct sample *sample)
 {
+	bool has_keys = !(sums->calls_go_by_event && sample->event->is_call);
 	struct row_key key;
 
 	sums->sample_count++;
 	profile_count(profile, sample);
 	key.event = sample->event->index;
 	key.state = sums->adds_state ? label_of_state(&profile->labels, sample) : 0;
-	fill_groups(key.groups, profile, sample, &sample->datum);
+	if (has_keys)
+		fill_groups(key.groups, profile, sample, &sample->datum);
+	else
+		memset(key.groups, 0, sums->rows.width * sizeof(*key.groups));
 
 	u32 row = rows_add(&sums->rows, &key);
 
+	if (event_has_lengths(sample->event))
+		lengths_add(array_reach(&sums->lengths[profile->side], row), sample);
 	if (profile->side == SIDE_BASE) {
 		*array_reach(&sums->base, row) += sample->period;
 		return;
@@ -108,10 +114,10 @@ void sums_add(struct sums *sums, struct profile *profile, const struct sample *s
 
 	accesses_add(&sums->accesses, row, *own, &access, sample->period);
 	own->weight += sample->period;
-	own->samples++;
+	own->samples += sample_multiplicity(sample);
 	if (access.level || access.latency)
 		table_put(&sums->events_with_hardware, key.event, sums);
-	if (sample->depth && sums->wants_totals)
+	if (sample->depth && sums->wants_totals && has_keys)
 		add_totals(sums, profile, sample, &key);
 	if (sample->next_datum.address && sums->wants_next_runs)
 		add_next_run(sums, profile, sample);
@@ -120,6 +126,13 @@ void sums_add(struct sums *sums, struct profile *profile, const struct sample *s
 struct row_sum sums_own(const struct sums *sums, u32 row)
 {
 	return row < sums->own.count ? sums->own.items[row] : (struct row_sum){};
+}
+
+const struct lengths *sums_lengths(const struct sums *sums, enum side side, u32 row)
+{
+	static const struct lengths none;
+
+	return row < sums->lengths[side].count ? &sums->lengths[side].items[row] : &none;
 }
 
 u64 sums_base(const struct sums *sums, u32 row)
@@ -145,6 +158,11 @@ void sums_deinit(struct sums *sums)
 	rows_deinit(&sums->rows);
 	rows_deinit(&sums->next_rows);
 	rows_deinit(&sums->next_functions);
+	for (enum side side = 0; side < SIDE_COUNT; side++) {
+		array_for_each(lengths, &sums->lengths[side])
+			lengths_deinit(lengths);
+		free(sums->lengths[side].items);
+	}
 	free(sums->own.items);
 	free(sums->base.items);
 	free(sums->totals.items);

@@ -3,6 +3,7 @@
 
 #include "format/accesses.h"
 #include "format/rows.h"
+#include "model/lengths.h"
 #include "model/profile.h"
 
 /* The weight of the samples that have the row anywhere in their stacks. */
@@ -17,6 +18,7 @@ struct sums {
 	ARRAY(struct row_sum) own;
 	ARRAY(u64) base; /* the weights of a comparison's other side */
 	ARRAY(struct row_total) totals;
+	ARRAY(struct lengths) lengths[SIDE_COUNT];
 	struct accesses accesses;
 	struct table events_with_hardware;
 
@@ -27,6 +29,7 @@ struct sums {
 	struct place_cache places;
 	u64 sample_count;
 	bool wants_totals, wants_next_runs, goes_by_cacheline, goes_by_place;
+	bool calls_go_by_event; /* and not by the keys, which are only a default */
 	bool adds_state; /* so that a wait's states stay apart, though --by does not name them */
 };
 
@@ -35,13 +38,14 @@ void sums_init(struct sums *sums, const struct profile *profile, bool is_diff);
 void sums_add(struct sums *sums, struct profile *profile, const struct sample *sample);
 void sums_deinit(struct sums *sums);
 
-/* A thread that waits for a lock is not accessing it. */
+/* A thread that waits for a lock is not accessing it, and a call has no address. */
 static inline bool sums_show_sharing(const struct sums *sums, const struct event_label *event)
 {
-	return sums->goes_by_cacheline && !event->is_off_cpu;
+	return sums->goes_by_cacheline && !event_has_lengths(event);
 }
 
 struct row_sum sums_own(const struct sums *sums, u32 row);
+const struct lengths *sums_lengths(const struct sums *sums, enum side side, u32 row);
 u64 sums_base(const struct sums *sums, u32 row);
 u64 sums_total(const struct sums *sums, u32 row);
 

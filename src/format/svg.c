@@ -1,4 +1,5 @@
-/* A standalone flame graph, with a section for each event. Its script adds zoom and search. */
+/* A standalone flame graph, with a section for each event or for all calls. It can zoom and search.
+ */
 #include <math.h>
 
 #include "format/assets.h"
@@ -22,6 +23,11 @@ struct section {
 	int top, bottom;
 	ARRAY(u64) next_offset; /* at each depth */
 };
+
+static void start(struct format_context *context)
+{
+	context->profile.gathers_calls = true;
+}
 
 static void add_sample(struct format_context *context, const struct sample *sample)
 {
@@ -195,9 +201,11 @@ static int lay_out(struct format_context *context, bool draws)
 	int height = HEADER;
 
 	array_for_each(event, &context->profile.events) {
-		for (enum side side = 0; event->label && side < (context->is_diff ? SIDE_COUNT : 1);
+		const struct profile_event *whole = profile_section_at(&context->profile, event);
+
+		for (enum side side = 0; whole && side < (context->is_diff ? SIDE_COUNT : 1);
 		     side++) {
-			struct section section = { context, event, side, height };
+			struct section section = { context, whole, side, height };
 
 			section.bottom = height +=
 				SECTION_HEADER + (int)(measure_depths(&section) + 1) * ROW;
@@ -230,5 +238,6 @@ const struct format svg_format = { .name = "svg",
 				   .extensions = "|svg|",
 				   .needs_stacks = true,
 				   .can_diff = true,
+				   .start = start,
 				   .sample = add_sample,
 				   .finish = finish };

@@ -1,4 +1,4 @@
-/* A table for each event, with a row for each combination of the --by keys. */
+/* A table for each event, or for all calls, with a row for each combination of the --by keys. */
 #include <math.h>
 #include <sys/ioctl.h>
 
@@ -9,27 +9,39 @@
 
 #define TERMINAL_ROWS 30
 
+/* About how many of a terminal's columns each part of a table needs. */
+#define DISTRIBUTION_WIDTH 52
+#define COMPARED_CALLS_WIDTH 116
+#define KEY_WIDTH 14
+
 /* Row numbers by event, and within an event from the top of its table down. */
 struct order {
-	ARRAY(u32) rows;
+	u32 *rows;
 	size_t next;
 };
 
-/* The rows of one event that are being printed. */
+/* The rows of one table that are being printed. */
 struct section {
 	const struct format_context *context;
 	struct sums *sums;
 	const struct profile_event *event;
 	const u32 *rows;
 	size_t count, shown;
-	bool has_states;
+	bool has_states, has_totals;
+	bool is_narrow; /* some columns of lengths are left out, to make room for the keys */
 };
 
 static void start(struct format_context *context)
 {
-	if (!context->profile.by.count)
-		grouping_parse(&context->profile.by, "sym,dso");
-	sums_init(context->state, &context->profile, context->is_diff);
+	struct profile *profile = &context->profile;
+	struct sums *sums = context->state;
+	bool has_keys = profile->by.count;
+
+	profile->gathers_calls = !has_keys || grouping_has(&profile->by, "event");
+	if (!has_keys)
+		grouping_parse(&profile->by, "sym,dso");
+	sums_init(sums, profile, context->is_diff);
+	sums->calls_go_by_event = !has_keys;
 }
 
 static void add_sample(struct format_context *context, const struct sample *sample)
@@ -51,6 +63,11 @@ static double change_of(const struct format_context *context, u32 row)
 	return fabs((double)sums_own(context->state, row).weight - base_amount(context, row));
 }
 
+static u32 table_of(const struct format_context *context, const struct rows *rows, u32 row)
+{
+	return profile_section_index(&context->profile, rows_event(rows, row));
+}
+
 /* Rows with no weight of their own go by their total. */
 static int compare_rows(const void *left, const void *right, void *pointer)
 {
@@ -58,7 +75,7 @@ static int compare_rows(const void *left, const void *right, void *pointer)
 	const struct sums *sums = context->state;
 	u32 a = *(const u32 *)left, b = *(const u32 *)right;
 	struct row_sum own_a = sums_own(sums, a), own_b = sums_own(sums, b);
-	int order = COMPARE(rows_event(&sums->rows, a), rows_event(&sums->rows, b));
+	int order = COMPARE(table_of(context, &sums->rows, a), table_of(context, &sums->rows, b));
 
 	if (order)
 		return order;
@@ -76,24 +93,40 @@ static int compare_next_rows(const void *left, const void *right, void *context)
 {
 	const struct sums *sums = ((const struct format_context *)context)->state;
 	u32 a = *(const u32 *)left, b = *(const u32 *)right;
-	int order = COMPARE(rows_event(&sums->next_rows, a), rows_event(&sums->next_rows, b));
+	int order = COMPARE(table_of(context, &sums->next_rows, a),
+			    table_of(context, &sums->next_rows, b));
 
 	if (!order)
 		order = COMPARE(sums->next_runs.items[b], sums->next_runs.items[a]);
 	return order ?: COMPARE(a, b);
 }
 
-static struct order order_rows(struct format_context *context, struct rows *rows,
-			       int (*compare)(const void *, const void *, void *))
+static bool goes_by_event(const struct section *section)
 {
-	struct order order = {};
+	return section->sums->calls_go_by_event && section->event->label->is_call;
+}
 
-	rows_trim(rows);
-	array_reserve(&order.rows, rows->count + 1);
-	for (u32 row = 0; row < rows->count; row++)
-		array_push(&order.rows, row);
-	qsort_r(order.rows.items, rows->count, sizeof(u32), compare, context);
-	return order;
+/* Returns 0 if it is not known, or the table goes elsewhere. */
+static size_t terminal_width(const struct format_context *context)
+{
+	struct winsize size;
+
+	return !context->is_terminal || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) ? 0 : size.ws_col;
+}
+
+static bool lacks_room(const struct section *section)
+{
+	const struct format_context *context = section->context;
+	const struct event_label *event = section->event->label;
+	size_t keys = goes_by_event(section) ? 1 : context->profile.by.count;
+	size_t width = terminal_width(context);
+	size_t needed = (keys + section->has_states + section->has_totals) * KEY_WIDTH;
+
+	if (!width)
+		return false;
+	if (context->is_diff)
+		return event->is_call && width < needed + COMPARED_CALLS_WIDTH;
+	return event_has_lengths(event) && width < needed + DISTRIBUTION_WIDTH;
 }
 
 /* Events must be asked for in order. */
@@ -102,16 +135,18 @@ static struct section next_section(const struct format_context *context, const s
 {
 	struct section section = { .context = context,
 				   .sums = context->state,
-				   .event = event,
-				   .rows = order->rows.items + order->next };
+				   .event = profile_section_at(&context->profile, event),
+				   .rows = order->rows + order->next };
 
-	for (; order->next < order->rows.count; order->next++, section.count++) {
-		u32 row = order->rows.items[order->next];
+	for (; order->next < rows->count; order->next++, section.count++) {
+		u32 row = order->rows[order->next];
 
-		if (rows_event(rows, row) != event->label->index)
+		if (table_of(context, rows, row) != event->label->index)
 			break;
 		section.has_states |= rows_state(rows, row) != 0;
 	}
+	section.has_totals = section.sums->totals.count && !goes_by_event(&section);
+	section.is_narrow = lacks_room(&section);
 	section.shown = context->is_terminal ? MIN(section.count, TERMINAL_ROWS) : section.count;
 	return section;
 }
@@ -156,27 +191,80 @@ static void add_count(struct grid *grid, u64 count)
 
 static void add_amount(struct grid *grid, double amount, const struct profile_event *event)
 {
-	text_add_amount(&grid->text, amount, event->label->unit);
+	if (event->label->is_call)
+		text_add_length(&grid->text, amount);
+	else
+		text_add_amount(&grid->text, amount, event->label->unit);
 	grid_end_cell(grid);
+}
+
+static void add_length(struct grid *grid, const struct lengths *lengths, u64 length)
+{
+	if (lengths->bin_count)
+		text_add_length(&grid->text, (double)length);
+	else
+		buffer_add_char(&grid->text, '-');
+	grid_end_cell(grid);
+}
+
+static void add_percentile(struct grid *grid, const struct lengths *lengths, u32 percent)
+{
+	add_length(grid, lengths, lengths_percentile(lengths, percent));
+}
+
+static void add_length_count(struct grid *grid, const struct lengths *lengths)
+{
+	buffer_printf(&grid->text, "%.0f", lengths_count(lengths));
+	grid_end_cell(grid);
+}
+
+/* The list ends with NULL. */
+static void add_headings(struct grid *grid, const char *const *headings)
+{
+	while (*headings)
+		grid_add_cell(grid, *headings++);
 }
 
 static void add_number_headings(struct grid *grid, const struct section *section)
 {
-	static const char *const compared[] = {
-		"CHANGE", "RELATIVE", "BASE", "NEW", "BASE%", "NEW%"
-	};
+	static const char *const compared[] = { "CHANGE", "RELATIVE", "BASE", "NEW",
+						"BASE%",  "NEW%",     NULL };
+	static const char *const compared_calls[] = { "BASE COUNT", "NEW COUNT", "BASE P50",
+						      "NEW P50",    "BASE P99",	 "NEW P99",
+						      NULL };
+	static const char *const distribution[] = { "COUNT", "TOTAL", "P50", "P99", "MAX", NULL };
+	static const char *const narrow_distribution[] = { "COUNT", "TOTAL", "P99", NULL };
 
 	if (section->context->is_diff) {
-		for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
-			grid_add_cell(grid, compared[i]);
+		add_headings(grid, compared);
+		if (section->event->label->is_call && !section->is_narrow)
+			add_headings(grid, compared_calls);
+	} else if (event_has_lengths(section->event->label)) {
+		grid_add_cell(grid, "SHARE");
+		if (section->has_totals)
+			grid_add_cell(grid, "INCLUSIVE");
+		add_headings(grid, section->is_narrow ? narrow_distribution : distribution);
 	} else {
 		grid_add_cell(grid, "SELF");
-		if (section->sums->totals.count)
+		if (section->has_totals)
 			grid_add_cell(grid, "TOTAL");
 		grid_add_cell(grid, "AMOUNT");
 		grid_add_cell(grid, "SAMPLES");
 	}
 	grid->number_columns = grid->cell_count;
+}
+
+static void add_compared_lengths(struct grid *grid, const struct sums *sums, u32 row)
+{
+	const struct lengths *before = sums_lengths(sums, SIDE_BASE, row),
+			     *after = sums_lengths(sums, SIDE_MAIN, row);
+
+	add_length_count(grid, before);
+	add_length_count(grid, after);
+	add_percentile(grid, before, 50);
+	add_percentile(grid, after, 50);
+	add_percentile(grid, before, 99);
+	add_percentile(grid, after, 99);
 }
 
 static void add_comparison(struct grid *grid, const struct section *section, u32 row)
@@ -193,6 +281,21 @@ static void add_comparison(struct grid *grid, const struct section *section, u32
 	add_amount(grid, after, event);
 	add_share(grid, sums_base(section->sums, row), event->weight[SIDE_BASE]);
 	add_share(grid, weight, event->weight[SIDE_MAIN]);
+	if (event->label->is_call && !section->is_narrow)
+		add_compared_lengths(grid, section->sums, row);
+}
+
+static void add_distribution(struct grid *grid, const struct section *section, u32 row)
+{
+	const struct lengths *lengths = sums_lengths(section->sums, SIDE_MAIN, row);
+
+	add_length_count(grid, lengths);
+	add_length(grid, lengths, sums_own(section->sums, row).weight);
+	if (!section->is_narrow)
+		add_percentile(grid, lengths, 50);
+	add_percentile(grid, lengths, 99);
+	if (!section->is_narrow)
+		add_length(grid, lengths, lengths->longest);
 }
 
 static void add_numbers(struct grid *grid, const struct section *section, u32 row)
@@ -201,8 +304,12 @@ static void add_numbers(struct grid *grid, const struct section *section, u32 ro
 	u64 whole = section->event->weight[SIDE_MAIN];
 
 	add_share(grid, own.weight, whole);
-	if (section->sums->totals.count)
+	if (section->has_totals)
 		add_share(grid, MAX(sums_total(section->sums, row), own.weight), whole);
+	if (event_has_lengths(section->event->label)) {
+		add_distribution(grid, section, row);
+		return;
+	}
 	add_amount(grid, (double)own.weight, section->event);
 	add_count(grid, own.samples);
 }
@@ -213,13 +320,17 @@ static void fill_table(struct grid *grid, const struct section *section)
 	struct sums *sums = section->sums;
 	struct access_columns columns = {
 		.sharing = sums_show_sharing(sums, section->event->label),
-		.hardware = table_get(&sums->events_with_hardware, section->event->label->index),
+		.hardware = !section->event->label->is_call &&
+			    table_get(&sums->events_with_hardware, section->event->label->index),
 	};
 
 	add_number_headings(grid, section);
 	if (section->has_states)
 		grid_add_cell(grid, "STATE");
-	add_key_headings(grid, &profile->by);
+	if (goes_by_event(section))
+		grid_add_cell(grid, "EVENT");
+	else
+		add_key_headings(grid, &profile->by);
 	accesses_add_headings(grid, columns);
 	grid_end_row(grid);
 	for (const u32 *row = section->rows; row < section->rows + section->shown; row++) {
@@ -229,7 +340,12 @@ static void fill_table(struct grid *grid, const struct section *section)
 			add_numbers(grid, section, *row);
 		if (section->has_states)
 			add_state(grid, section, *row);
-		add_key_cells(grid, section, &sums->rows, *row);
+		if (goes_by_event(section))
+			grid_add_cell(
+				grid,
+				profile->events.items[rows_event(&sums->rows, *row)].label->name);
+		else
+			add_key_cells(grid, section, &sums->rows, *row);
 		accesses_add_cells(grid, &sums->accesses, *row, sums_own(sums, *row),
 				   &profile->labels, columns);
 		grid_end_row(grid);
@@ -254,18 +370,10 @@ static void fill_next_runs(struct grid *grid, const struct section *section)
 	}
 }
 
-/* Returns 0 if it is not known. */
-static size_t terminal_width(void)
-{
-	struct winsize size;
-
-	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) ? 0 : size.ws_col;
-}
-
 static void print_grid(const struct section *section,
 		       void (*fill)(struct grid *, const struct section *))
 {
-	struct grid grid = { .line_width = section->context->is_terminal ? terminal_width() : 0 };
+	struct grid grid = { .line_width = terminal_width(section->context) };
 
 	fill(&grid, section);
 	grid.output = section->context->output;
@@ -285,6 +393,9 @@ static void print_event(const struct section *section, const struct section *nex
 	if (section->shown < section->count)
 		buffer_printf(context->out, "(%zu more rows; a pipe or a file gets them all)\n",
 			      section->count - section->shown);
+	if (section->is_narrow)
+		buffer_add_text(context->out,
+				"(a wider window, a pipe or a file gets more columns)\n");
 	if (!next_runs->count)
 		return;
 	buffer_add_text(
@@ -296,12 +407,13 @@ static void print_event(const struct section *section, const struct section *nex
 static void finish(struct format_context *context)
 {
 	struct sums *sums = context->state;
-	struct order order = order_rows(context, &sums->rows, compare_rows);
-	struct order next_order = order_rows(context, &sums->next_rows, compare_next_rows);
+	struct order order = { .rows = rows_sorted(&sums->rows, compare_rows, context) };
+	struct order next_order = { .rows = rows_sorted(&sums->next_rows, compare_next_rows,
+							context) };
 	const char *gap = "";
 
 	array_for_each(event, &context->profile.events) {
-		if (!event->label)
+		if (!profile_section_at(&context->profile, event))
 			continue;
 
 		struct section section = next_section(context, &sums->rows, &order, event);
@@ -312,8 +424,8 @@ static void finish(struct format_context *context)
 		print_event(&section, &next_runs);
 		gap = "\n";
 	}
-	free(order.rows.items);
-	free(next_order.rows.items);
+	free(order.rows);
+	free(next_order.rows);
 }
 
 static void deinit(void *sums)
@@ -324,6 +436,7 @@ static void deinit(void *sums)
 const struct format table_format = { .name = "table",
 				     .extensions = "|table|",
 				     .can_diff = true,
+				     .takes_totals = true,
 				     .state_size = sizeof(struct sums),
 				     .start = start,
 				     .sample = add_sample,

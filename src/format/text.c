@@ -87,6 +87,18 @@ void text_add_amount(struct buffer *out, double amount, enum unit unit)
 		buffer_printf(out, "%.3f s", amount / NS_PER_SEC);
 }
 
+void text_add_length(struct buffer *out, double ns)
+{
+	if (ns < NS_PER_US)
+		buffer_printf(out, "%.0f ns", ns);
+	else if (ns < NS_PER_MS)
+		buffer_printf(out, "%.*f us", ns < 10 * NS_PER_US ? 2 : 1, ns / NS_PER_US);
+	else if (ns < NS_PER_SEC)
+		buffer_printf(out, "%.*f ms", ns < 10 * NS_PER_MS ? 2 : 1, ns / NS_PER_MS);
+	else
+		buffer_printf(out, "%.3f s", ns / NS_PER_SEC);
+}
+
 static void add_total(struct buffer *out, const struct profile_event *event, enum side side)
 {
 	text_add_amount(out, (double)event->weight[side], event->label->unit);
@@ -207,7 +219,7 @@ static void add_datum(struct buffer *out, const char *key, const struct datum *d
 
 static void add_length(struct buffer *out, const struct sample *sample)
 {
-	u64 length = wait_length(sample);
+	u64 length = sample_length(sample);
 
 	buffer_printf(out, " %.3f ms", (double)length / NS_PER_MS);
 	if (length != sample->period)
@@ -229,6 +241,10 @@ static void add_details(struct text_state *state, struct buffer *out, const stru
 
 	if (sample->event->is_off_cpu)
 		add_length(out, sample);
+	if (sample->event->is_call) {
+		buffer_add_char(out, ' ');
+		text_add_length(out, (double)sample->period);
+	}
 	if (sample->has_datum)
 		add_datum(out, " addr=", &sample->datum);
 	if (sample->next_datum.address)
@@ -238,8 +254,13 @@ static void add_details(struct text_state *state, struct buffer *out, const stru
 			add_field(state, out, key_short_name(*key), &value);
 	}
 	for (u32 i = 0; i < sample->field_count; i++) {
-		if (!streq(sample->fields[i].name, "__syscall_nr"))
-			add_field(state, out, sample->fields[i].name, &sample->fields[i]);
+		const struct field *field = &sample->fields[i];
+		const char *error = error_name_of(sample->event, field);
+
+		if (error)
+			add_pair(out, " " RESULT_FIELD "=-", error);
+		else if (!streq(field->name, "__syscall_nr"))
+			add_field(state, out, field->name, field);
 	}
 	if (sample->waker)
 		add_waker(state, out, " waker=", sample->waker);

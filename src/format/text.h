@@ -27,5 +27,8 @@ void text_add_change(struct buffer *out, double before, double after);
 void text_add_base_total(struct buffer *out, const struct profile *profile,
 			 const struct profile_event *event);
 
+/* Nanoseconds, to three digits or more, in the unit that suits them. */
+void text_add_length(struct buffer *out, double ns);
+
 /* A time with its unit, or a count with commas. */
 void text_add_amount(struct buffer *out, double amount, enum unit unit);

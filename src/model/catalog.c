@@ -1,5 +1,7 @@
 #include "model/catalog.h"
 
+#include "model/wait.h"
+
 struct catalog_entry {
 	struct event_label label;
 	struct event_label told;	  /* by the name alone */
@@ -23,15 +25,25 @@ static struct catalog_entry *entry_of(struct catalog *catalog, const char *name)
 	return catalog->entries.items[id];
 }
 
+/* Every call has a result, and may have an argument that is named as a wait's state is. */
+static struct event_label meaning_with_unit(enum unit unit, const struct sample *sample)
+{
+	struct event_label meaning = { .unit = unit };
+
+	if (unit != UNIT_NS)
+		return meaning;
+	if (fields_find(sample->fields, sample->field_count, RESULT_FIELD))
+		meaning.is_call = true;
+	else if (fields_find(sample->fields, sample->field_count, STATE_FIELD))
+		meaning.is_off_cpu = true;
+	return meaning;
+}
+
 static struct event_label meaning_of(const struct catalog_entry *entry, const enum unit *unit,
 				     const struct sample *sample)
 {
 	if (unit)
-		return (struct event_label){
-			.unit = *unit,
-			.is_off_cpu = *unit == UNIT_NS &&
-				      fields_find(sample->fields, sample->field_count, "state"),
-		};
+		return meaning_with_unit(*unit, sample);
 	if (sample->memory.source)
 		return (struct event_label){
 			.unit = sample->memory.source == MEMORY_SOURCE_TIMER ? UNIT_NS : UNIT_COUNT,
@@ -48,6 +60,8 @@ static const char *difference(const struct catalog_entry *entry, const struct ev
 		return memory_source_names[source];
 	if (unit_means_the_same(&entry->label, meaning))
 		return NULL;
+	if (meaning->is_call)
+		return "call";
 	return meaning->is_off_cpu ? "off-cpu" : unit_names[meaning->unit];
 }
 

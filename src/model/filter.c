@@ -149,16 +149,16 @@ static void filter_sample(struct sink *sink, const struct sample *sample)
 	struct filter *filter = (struct filter *)sink;
 	bool has_passed = is_chosen(filter, sample);
 
-	filter->seen++;
+	filter->seen += sample_multiplicity(sample);
 	if (filter->missing.all.count)
 		look_for_keys(filter, sample, has_passed);
 	if (has_passed) {
-		filter->passed++;
+		filter->passed += sample_multiplicity(sample);
 		filter->next->sample(filter->next, sample);
 		sink->is_closed = filter->next->is_closed;
 		return;
 	}
-	++*array_reach(&filter->dropped, sample->event->index);
+	*array_reach(&filter->dropped, sample->event->index) += sample_multiplicity(sample);
 }
 
 /* Nothing is known of a lost sample but its time and its event, so the other filters keep it. */

@@ -275,6 +275,13 @@ static struct group group_of_value(struct labels *labels, const struct selector 
 			spell_field(&labels->text, &value);
 		return (struct group){ .label = add_label(labels, label) };
 	}
+
+	const char *error = error_name_of(subject->sample->event, &value);
+
+	if (error) {
+		buffer_printf(&labels->text, "-%s", error);
+		return (struct group){ .label = add_label(labels, label) };
+	}
 	if (key->type == VALUE_TIME) {
 		label.kind = LABEL_OF_TIME;
 		value.number -= value.number % NS_PER_US;

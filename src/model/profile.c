@@ -19,14 +19,45 @@ void profile_deinit(struct profile *profile)
 	free(profile->events.items);
 }
 
+static bool is_gathered(const struct profile *profile, const struct event_label *label)
+{
+	return label->is_call && profile->gathers_calls;
+}
+
+static u32 add_event_node(struct profile *profile, u32 parent, const struct event_label *label)
+{
+	return tree_child(&profile->tree, parent,
+			  label_of_text(&profile->labels, LABEL_GROUP, label->name));
+}
+
+static void gather_call(struct profile *profile, struct profile_event *event)
+{
+	static const struct event_label several = { .name = "calls",
+						    .unit = UNIT_NS,
+						    .is_call = true };
+	bool is_first = !profile->calls.label;
+
+	/* Its kind keeps it apart from an event that has the same name. */
+	profile->calls_node =
+		tree_child(&profile->tree, TREE_ROOT,
+			   label_of_text(&profile->labels, LABEL_MARKER, several.name));
+	event->node = add_event_node(profile, profile->calls_node, event->label);
+	profile->calls.label = is_first ? event->label : &several;
+	profile->calls.node = is_first ? event->node : profile->calls_node;
+	if (is_first || event->label->index < profile->first_call)
+		profile->first_call = event->label->index;
+}
+
 static struct profile_event *event_of(struct profile *profile, const struct event_label *label)
 {
 	struct profile_event *event = array_reach(&profile->events, label->index);
 
 	if (!event->label) {
 		event->label = label;
-		event->node = tree_child(&profile->tree, TREE_ROOT,
-					 label_of_text(&profile->labels, LABEL_GROUP, label->name));
+		if (is_gathered(profile, label))
+			gather_call(profile, event);
+		else
+			event->node = add_event_node(profile, TREE_ROOT, label);
 	}
 	return event;
 }
@@ -40,12 +71,19 @@ static void extend_span(struct profile *profile, const struct sample *sample)
 	profile->end_time = MAX(profile->end_time, sample->time);
 }
 
+static void add_to_event(struct profile_event *event, enum side side, const struct sample *sample)
+{
+	event->samples[side] += sample_multiplicity(sample);
+	event->weight[side] += sample->period;
+}
+
 u32 profile_count(struct profile *profile, const struct sample *sample)
 {
 	struct profile_event *event = event_of(profile, sample->event);
 
-	event->samples[profile->side]++;
-	event->weight[profile->side] += sample->period;
+	add_to_event(event, profile->side, sample);
+	if (is_gathered(profile, sample->event))
+		add_to_event(&profile->calls, profile->side, sample);
 	event->is_memory |= sample->memory.source != MEMORY_SOURCE_NONE;
 	extend_span(profile, sample);
 	return event->node;
@@ -54,6 +92,24 @@ u32 profile_count(struct profile *profile, const struct sample *sample)
 void profile_count_loss(struct profile *profile, const struct loss *loss)
 {
 	event_of(profile, loss->event)->lost[profile->side] += loss->count;
+	if (is_gathered(profile, loss->event))
+		profile->calls.lost[profile->side] += loss->count;
+}
+
+u32 profile_section_index(const struct profile *profile, u32 event)
+{
+	return is_gathered(profile, profile->events.items[event].label) ? profile->first_call :
+									  event;
+}
+
+const struct profile_event *profile_section_at(const struct profile *profile,
+					       const struct profile_event *event)
+{
+	if (!event->label)
+		return NULL;
+	if (!is_gathered(profile, event->label))
+		return event;
+	return event->label->index == profile->first_call ? &profile->calls : NULL;
 }
 
 static u32 descend_groups(struct profile *profile, u32 node, const struct sample *sample)
@@ -134,7 +190,8 @@ void profile_finish_stacks(struct profile *profile)
 
 double profile_base_scale(const struct profile *profile, const struct profile_event *event)
 {
-	const u64 *weight = event->weight;
+	const u64 *weight =
+		is_gathered(profile, event->label) ? profile->calls.weight : event->weight;
 
 	if (profile->scale.to_total && weight[SIDE_MAIN] && weight[SIDE_BASE])
 		return (double)weight[SIDE_MAIN] / (double)weight[SIDE_BASE];

@@ -1,4 +1,7 @@
-/* Samples added up. The tree's first level is the events, so that no two are ever summed. */
+/*
+ * Samples added up. The tree's first level is the events, so that no two are summed, unless they
+ * are calls and the format gathers them.
+ */
 #pragma once
 
 #include "model/grouping.h"
@@ -25,6 +28,12 @@ struct profile {
 	struct grouping by;
 	enum side side; /* that samples are added to */
 
+	/* A wildcard makes hundreds of call events, which read best as one section of a report. */
+	bool gathers_calls;	    /* set it before the first sample */
+	struct profile_event calls; /* their sum, with the label and node of a lone one */
+	u32 calls_node;		    /* the parent of their nodes */
+	u32 first_call;		    /* the least of their indexes */
+
 	struct base_scale scale;
 	u64 start_time, end_time; /* of the run, or else of its samples; 0 if unknown */
 };
@@ -36,6 +45,13 @@ void profile_deinit(struct profile *profile);
 /* Counts the sample for its event, and returns the event's node. */
 u32 profile_count(struct profile *profile, const struct sample *sample);
 void profile_count_loss(struct profile *profile, const struct loss *loss);
+
+/* The index of the first event in the section that this one belongs to. */
+u32 profile_section_index(const struct profile *profile, u32 event);
+
+/* The sums of the section that begins at this one of `events`, or NULL if none does. */
+const struct profile_event *profile_section_at(const struct profile *profile,
+					       const struct profile_event *event);
 
 /* Follows the sample's stack down from `node`. A wait's ends in its state. */
 u32 profile_descend(struct profile *profile, u32 node, const struct sample *sample,

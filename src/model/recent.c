@@ -5,7 +5,7 @@
 #define FORGOTTEN_BELOW 0.01
 
 struct recent_entry {
-	u32 event, tid, state, labels[VIEW_COUNT];
+	u32 ranking, tid, state, labels[VIEW_COUNT];
 	double weight, samples;
 };
 
@@ -24,10 +24,16 @@ static void add_sample(struct sink *sink, const struct sample *sample)
 {
 	struct recent *recent = (struct recent *)sink;
 	struct labels *labels = &recent->labels;
-	struct recent_entry wanted = { .event = sample->event->index, .tid = sample->tid };
+	struct recent_entry wanted = { .ranking = recent_ranking_of(sample->event),
+				       .tid = sample->tid };
 
 	wanted.state = label_of_state(labels, sample);
-	wanted.labels[VIEW_FUNCTIONS] = label_of_frame(labels, FRAME_FUNCTION, &sample->leaf);
+	if (sample->event->is_call)
+		wanted.labels[VIEW_FUNCTIONS] =
+			label_of_text(labels, LABEL_GROUP, sample->event->name);
+	else
+		wanted.labels[VIEW_FUNCTIONS] =
+			label_of_frame(labels, FRAME_FUNCTION, &sample->leaf);
 	wanted.labels[VIEW_THREADS] = label_of_thread(labels, sample);
 	wanted.labels[VIEW_FILES] = label_of_frame(labels, FRAME_DSO, &sample->leaf);
 	wanted.labels[VIEW_NAMES] = label_of_text(labels, LABEL_GROUP, sample->comm);
@@ -95,7 +101,7 @@ static int heaviest_first(const void *left, const void *right)
 						     COMPARE(a->state, b->state);
 }
 
-void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_view view,
+void recent_rank(const struct recent *recent, u32 ranking, u32 tid, enum recent_view view,
 		 struct recent_rows *rows)
 {
 	enum recent_view detail = view == VIEW_FUNCTIONS ? VIEW_FILES : VIEW_FUNCTIONS;
@@ -107,12 +113,13 @@ void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_vi
 	table_for_each(slot, &recent->entries) {
 		const struct recent_entry *entry = slot->value;
 
-		if (entry->event == event && (tid == ANY_THREAD || entry->tid == tid))
+		if (entry->ranking == ranking && (tid == ANY_THREAD || entry->tid == tid))
 			array_push(&entries, (struct recent_row){ .label = entry->labels[view],
 								  .detail = entry->labels[detail],
 								  .state = entry->state,
 								  .tid = entry->tid,
-								  .weight = entry->weight });
+								  .weight = entry->weight,
+								  .samples = entry->samples });
 	}
 	/* A row takes its detail from its first entry, which is the heaviest. */
 	array_sort(&entries, heaviest_first);
@@ -123,6 +130,7 @@ void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_vi
 		rows->total += entry->weight;
 		if (row) {
 			rows->all.items[row - 1].weight += entry->weight;
+			rows->all.items[row - 1].samples += entry->samples;
 		} else {
 			array_push(&rows->all, *entry);
 			table_put(&row_by_label, key, (void *)rows->all.count);

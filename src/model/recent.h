@@ -15,6 +15,12 @@ enum recent_view {
 
 #define ANY_THREAD 0
 
+/* All calls are ranked together, with their events in the place of functions. */
+static inline u32 recent_ranking_of(const struct event_label *event)
+{
+	return event->is_call ? UINT32_MAX : event->index;
+}
+
 struct recent {
 	struct sink sink;
 	const struct grouping *by;
@@ -30,7 +36,7 @@ struct recent_row {
 	u32 detail; /* a function's file, or else the row's busiest function */
 	u32 state;  /* from label_of_state() */
 	u32 tid;
-	double weight;
+	double weight, samples;
 };
 
 struct recent_rows {
@@ -46,8 +52,8 @@ void recent_deinit(struct recent *recent);
  */
 void recent_fade(struct recent *recent, double factor);
 
-/* Replaces `rows` with one event's, heaviest first. */
-void recent_rank(const struct recent *recent, u32 event, u32 tid, enum recent_view view,
+/* Replaces `rows` with those of one recent_ranking_of(), heaviest first. */
+void recent_rank(const struct recent *recent, u32 ranking, u32 tid, enum recent_view view,
 		 struct recent_rows *rows);
 
 /* VIEW_KEYS has a column for each key, and the other views have one. */

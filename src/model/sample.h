@@ -133,6 +133,13 @@ struct event_label {
 	bool source_tells_unit; /* a saved memory sample came without `unit`, and stays so */
 };
 
+static inline bool event_has_lengths(const struct event_label *event)
+{
+	return event->is_off_cpu || event->is_call;
+}
+
+#define RESULT_FIELD "ret"
+#define SYSCALL_PREFIX "syscall:"
 #define INTERRUPT_COMM "[interrupt]"
 
 /* What ended a sleep. */
@@ -179,6 +186,12 @@ struct sample {
 	u32 extra_count;
 	const struct field *extras;
 };
+
+/* How many samples it takes the place of. */
+static inline u64 sample_multiplicity(const struct sample *sample)
+{
+	return sample->count ?: 1;
+}
 
 struct loss {
 	u64 time;

@@ -1,5 +1,7 @@
 #include "model/spell.h"
 
+#define MAX_ERRNO 4095
+
 static void spell_items(struct buffer *out, const struct field *field)
 {
 	bool is_object = field->type == FIELD_OBJECT;
@@ -31,6 +33,19 @@ void spell_field(struct buffer *out, const struct field *field)
 		buffer_add_text(out, "0x");
 		buffer_add_hex(out, field->number);
 	}
+}
+
+const char *error_name_of(const struct event_label *event, const struct field *field)
+{
+	s64 result = (s64)field->number;
+
+	if (!event->is_call || field->type != FIELD_SIGNED || result >= 0 || result < -MAX_ERRNO)
+		return NULL;
+	/* A function's -1 need not mean EPERM. */
+	if (!field->name || !streq(field->name, RESULT_FIELD) ||
+	    !after_prefix(event->name, SYSCALL_PREFIX))
+		return NULL;
+	return strerrorname_np((int)-result);
 }
 
 void spell_function(struct buffer *out, const struct place *place)

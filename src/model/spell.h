@@ -19,5 +19,8 @@ static inline bool field_is_exact_integer(const struct field *field)
 /* Numbers are spelled as JSON has them, so that a saved sample reads as the live one did. */
 void spell_field(struct buffer *out, const struct field *field);
 
+/* "ENOENT", if the field is the result of a system call that failed; otherwise NULL. */
+const char *error_name_of(const struct event_label *event, const struct field *field);
+
 /* The function's name. An unnamed one is told by its file and, if known, where it starts. */
 void spell_function(struct buffer *out, const struct place *place);

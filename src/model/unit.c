@@ -13,10 +13,13 @@ struct event_label unit_told_by_name(const char *name)
 {
 	bool is_off_cpu = is_named(name, "off", "cpu");
 	bool is_clock = is_named(name, "cpu", "clock") || is_named(name, "task", "clock");
+	bool is_call = after_prefix(name, "call:") || after_prefix(name, SYSCALL_PREFIX);
 
 	return (struct event_label){ .name = name,
-				     .unit = is_off_cpu || is_clock ? UNIT_NS : UNIT_COUNT,
-				     .is_off_cpu = is_off_cpu };
+				     .unit = is_off_cpu || is_clock || is_call ? UNIT_NS :
+										 UNIT_COUNT,
+				     .is_off_cpu = is_off_cpu,
+				     .is_call = is_call };
 }
 
 bool unit_goes_without_saying(const struct event_label *event)

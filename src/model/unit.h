@@ -11,5 +11,5 @@ bool unit_goes_without_saying(const struct event_label *event);
 
 static inline bool unit_means_the_same(const struct event_label *a, const struct event_label *b)
 {
-	return a->unit == b->unit && a->is_off_cpu == b->is_off_cpu;
+	return a->unit == b->unit && a->is_off_cpu == b->is_off_cpu && a->is_call == b->is_call;
 }

@@ -17,8 +17,13 @@ bool wait_is_sleep(const struct sample *sample)
 	return state && (streq(state, "sleeping") || streq(state, "io"));
 }
 
-u64 wait_length(const struct sample *sample)
+u64 sample_length(const struct sample *sample)
 {
+	if (sample->event->is_call)
+		return sample->count ? sample->period / sample->count : sample->period;
+	if (!sample->event->is_off_cpu)
+		return 0;
+
 	const struct field *length = fields_find(sample->fields, sample->field_count, "length");
 
 	return length && field_is_integer(length) ? length->number : sample->period;

@@ -1,4 +1,4 @@
-/* What an off-cpu sample says about its part of a wait. */
+/* What an off-cpu sample says about its part of a wait, and the time that any sample covers. */
 #pragma once
 
 #include "base/buffer.h"
@@ -12,10 +12,12 @@ const char *wait_state(const struct sample *sample);
 /* Whether the thread needed waking. In the other states it lacks only a CPU. */
 bool wait_is_sleep(const struct sample *sample);
 
-/* In nanoseconds. Where waits are sampled, the period is a weight and not this. */
-u64 wait_length(const struct sample *sample);
+/*
+ * The nanoseconds that a call or a wait took, and 0 for other samples. Where waits are sampled, the
+ * period is a weight and not this. For calls that the kernel added up, it is their mean.
+ */
+u64 sample_length(const struct sample *sample);
 
-/* The time that a sample covers. Only a wait's has a length. */
 static inline u64 sample_end(const struct sample *sample)
 {
 	return sample->ended ? MIN(sample->ended, sample->time) : sample->time;
@@ -25,7 +27,7 @@ static inline u64 sample_start(const struct sample *sample)
 {
 	u64 end = sample_end(sample);
 
-	return sample->event->is_off_cpu ? end - MIN(wait_length(sample), end) : end;
+	return event_has_lengths(sample->event) ? end - MIN(sample_length(sample), end) : end;
 }
 
 static inline bool waker_is_interrupt(const struct waker *waker)

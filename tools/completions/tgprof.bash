@@ -4,8 +4,11 @@ _tgprof_choices() {
 	case $1 in
 	-p | --pid) command ps -eo pid= ;;
 	-t | --tid) command ps -eLo tid= ;;
-	-e | --event) "${COMP_WORDS[0]}" list 2> /dev/null | awk '!/[[]|FUNCTION/ { print $1 }' ;;
-	--format) echo json text perf table folded svg html pprof ;;
+	-e | --event)
+		"${COMP_WORDS[0]}" list 2> /dev/null | awk '!/[[]|FUNCTION|FILE/ { print $1 }'
+		echo call: call:kernel: usdt:
+		;;
+	--format) echo json text perf table histogram folded svg html pprof ;;
 	--by) "${COMP_WORDS[0]}" report --help | sed '1,/^Keys/d; s/,\|NAME//g' ;;
 	--mem-source) echo auto hardware timer ;;
 	--scale) echo total ;;
@@ -41,6 +44,7 @@ _tgprof() {
 	[[ $before != *" -- "* && $before != *" --" ]] || return
 	if choices=$(_tgprof_choices "${before##* }"); then
 		mapfile -t COMPREPLY < <(compgen -P "${word%"$item"}" -W "$choices" -- "$item")
+		[[ ${COMPREPLY[*]} != *: ]] || compopt -o nospace 2> /dev/null
 		[[ $word != *:* ]] || COMPREPLY=("${COMPREPLY[@]#"${word%:*}:"}")
 	elif [[ $word == -* ]]; then
 		mapfile -t COMPREPLY < <(compgen -W "$(_tgprof_options "${COMP_WORDS[1]}")" -- "$word")

@@ -2,7 +2,8 @@
 
 _tgprof_events() {
 	local -a names=(${${(f)"$(tgprof list 2> /dev/null)"}%% *})
-	_sequence compadd - ${names:#*(\[|FUNCTION)*}
+	_sequence compadd - ${names:#*(\[|FUNCTION|FILE)*}
+	_sequence compadd -S '' - call: call:kernel: usdt:
 }
 
 _tgprof_keys() {
@@ -50,7 +51,7 @@ local -a stacks=(
 )
 local -a writing=(
 	'*'{-o,--output}'[write to a file]:file:_files'
-	'--format[the format]:format:(json text perf table folded svg html pprof)'
+	'--format[the format]:format:(json text perf table histogram folded svg html pprof)'
 	$by
 )
 local command=record

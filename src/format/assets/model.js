@@ -141,6 +141,7 @@ function sumMatches(sums, isMatch) {
 
 function formatAmount(weight) {
   if (!choice.events[0]?.isTime) return Math.round(weight).toLocaleString("en");
+  if (choice.events[0].isCall && weight < 1e6) return (weight / 1e3).toFixed(1) + " us";
   return weight < 1e9 ? (weight / 1e6).toFixed(1) + " ms" : (weight / 1e9).toFixed(2) + " s";
 }
 

@@ -3,9 +3,11 @@ const MAX_LISTED_THREADS = 500, MAX_LISTED_FUNCTIONS = 100;
 let threads = [], sums, functions, sortKey = "self";
 
 function eventChoices() {
-  const choices = data.events.map(event => [event]);
+  const choices = data.events.map(event => [event]), calls = data.events.filter(event => event.isCall);
+  if (calls.length > 1) choices.splice(data.events.indexOf(calls[0]), 0, calls);
   const waiting = data.events.find(event => event.isOffCpu);
-  const running = data.events.find(event => event.isTime && !event.isOffCpu && !event.isMemory);
+  const running = data.events.find(event =>
+    event.isTime && !event.isOffCpu && !event.isCall && !event.isMemory);
   return waiting && running ? [...choices, [running, waiting]] : choices;
 }
 
@@ -114,7 +116,8 @@ function sortBy(key) {
 
 byId("event").append(...eventChoices().map(events => {
   const samples = events.reduce((sum, event) => sum + event.samples, 0).toLocaleString("en");
-  return element("option", {}, `${events.map(event => event.name).join(" + ")} (${samples} samples)`);
+  const name = events[1]?.isCall ? "all calls" : events.map(event => event.name).join(" + ");
+  return element("option", {}, `${name} (${samples} samples)`);
 }));
 byId("lost").textContent = data.events.filter(event => event.lost)
   .map(event => `${event.lost.toLocaleString("en")} samples of ${event.name} were lost`).join("; ");
