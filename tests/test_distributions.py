@@ -64,8 +64,9 @@ def test_percentiles_are_within_two_percent():
     truth = {"call:x:zero": [0, 0], "call:x:huge": [2**62, 2**63]}
     for power in range(1, 36):
         count = chance.choice([1, 2, 3, 100, 101, 500])
-        truth[f"call:x:f{power}"] = [int(chance.lognormvariate(power * 0.7, 1)) for _ in range(count)]
-    (rows,) = tables([{"event": e, "period": n} for e, lengths in truth.items() for n in lengths])
+        lengths = [int(chance.lognormvariate(power * 0.7, 1)) for _ in range(count)]
+        truth[f"call:x:f{power}"] = lengths
+    (rows,) = tables(call(event, n) for event, lengths in truth.items() for n in lengths)
     assert [row["EVENT"] for row in rows] == sorted(truth, key=lambda event: -sum(truth[event]))
     for row in rows:
         check_figures(row, truth[row["EVENT"]])
@@ -80,7 +81,7 @@ def test_a_sampled_wait_stands_for_many():
 
 @offline
 def test_rows_of_few_samples_stay_small():
-    path = save({"event": "syscall:read", "period": n, "tid": n // 2} for n in range(200_000))
+    path = save({"event": "syscall:read", "period": 9 * n, "tid": n // 2} for n in range(200_000))
     few, many = (peak_kb(path, "--by", key, "-o", "x.table") for key in ("event", "tid"))
     assert (many - few) * 1024 / 100_000 < 400  # Bytes, of which the sanitizer takes most.
 
@@ -119,6 +120,14 @@ def test_a_renamed_event_keeps_its_meaning():
     slow, clock, count, waiting = (rows[0] for rows in tables(lines))
     assert (slow["MAX"], slow["EVENT"]) == ("1.00 ms", "slow") and "STATE" not in slow
     assert (clock["AMOUNT"], count["AMOUNT"], waiting["STATE"]) == ("0.001 ms", "1,000", "io")
+    assert tables([sample("f", event="call:old", period=1)])[0][0]["AMOUNT"] == "1"
+
+
+@offline
+def test_any_name_of_an_argument_is_written_back():
+    names = ["", "arg0", 'a"\\\n', "é", "a" * 32, "a" * 33]
+    lines = [call("call:db:f", MS, fields=dict.fromkeys(names, 1))]
+    assert run("report", save(lines)).lines == lines
 
 
 @offline

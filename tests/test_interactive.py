@@ -13,7 +13,7 @@ from pytest import approx
 
 from harness import TGPROF, output_of, wait_until
 from profiling import refusal
-from recordings import AWKWARD, BARE, report, sample, save, steady_server, waits
+from recordings import AWKWARD, BARE, MS, call, report, sample, save, steady_server, waits
 
 in_browser = pytest.mark.needs("chromium", "chromedriver")
 
@@ -125,6 +125,17 @@ def test_a_page_with_no_samples(browser):
 
 @in_browser
 @pytest.mark.unprivileged
+def test_the_page_starts_with_all_calls(browser):
+    report(save([call("syscall:read", MS // 4), call("syscall:write", MS // 2)]), "-o", "page.html")
+    browser.get(Path("page.html").resolve().as_uri())
+    assert browser.find("#event option").text == "all calls (2 samples)"
+    assert browser.find("#total").text == "750.0 us"
+    roots = browser.execute_script("return childrenOf(flame.root).map(nameOfBox)")
+    assert roots == ["syscall:write", "syscall:read"]
+
+
+@in_browser
+@pytest.mark.unprivileged
 def test_the_svg(browser):
     report(save(ten_seconds()), "--event", "cpu-clock", "-o", "graph.svg")
     browser.get(Path("graph.svg").resolve().as_uri())
@@ -212,7 +223,7 @@ def test_the_page_counts_waiting_only_for_the_sleepers_functions(browser):
 
 
 @pytest.mark.needs("tmux")
-def test_top_shows_states_and_wakers(cleanup):
+def test_top_shows_states_wakers_and_calls(cleanup):
     def tmux(*arguments):
         return output_of("tmux", "-S", "socket", "-f", "/dev/null", *arguments)
 
@@ -221,12 +232,16 @@ def test_top_shows_states_and_wakers(cleanup):
 
     sleeper = subprocess.Popen([sys.executable, "-c", "import time\nwhile 1: time.sleep(0.01)"])
     cleanup.callback(sleeper.wait), cleanup.callback(sleeper.kill)
-    options = ["-p", sleeper.pid, "-e", "off-cpu", "--by", "syscall,waker"]
+    options = ["-p", sleeper.pid, "-e", "off-cpu,syscall:*", "--by", "syscall,waker"]
     tmux("new-session", "-d", "-x", 100, "-y", 20, TGPROF, "top", *options)
     cleanup.callback(tmux, "kill-server")
     wait_for(r"STATE +SYSCALL +WAKER .* sleeping +\w+ +\[interrupt\].* runqueue +\w+ +\[none\]")
     tmux("send-keys", "t")
     wait_for(rf"STATE +THREAD .* sleeping +\S+-{sleeper.pid} .* runqueue +\S+-{sleeper.pid} ")
+    tmux("send-keys", "e", "f")
+    wait_for(r", calls .* MEAN +CALL .* \d\d\.\d ms +syscall:(clock_nanosleep|pselect6)")
+    tmux("send-keys", "e")
+    wait_for("STATE +FUNCTION")
 
 
 @pytest.mark.needs("tmux")

@@ -13,6 +13,7 @@
 
 #define THREAD_CACHE_SIZE 256
 #define MAX_CACHED_COMM 16
+#define MAX_PLAIN_NAME 32
 #define MAX_FRAME_TEXT_BYTES (8 * MIB)
 
 /* A place's note: where its keys are in `frame_texts`, after the "ip" that it first had. */
@@ -82,6 +83,29 @@ static void add_hex(struct buffer *out, u64 value)
 	buffer_add_char(out, '"');
 }
 
+static bool is_plain(char character)
+{
+	return (character >= '_' && character <= 'z') || (character >= '0' && character <= '9');
+}
+
+/* Nearly every field's name is a short identifier, which is copied in one pass. */
+static void add_name(struct buffer *out, const char *name)
+{
+	char *end = buffer_reserve(out, MAX_PLAIN_NAME + sizeof("\"\":"));
+	size_t length = 0;
+
+	*end++ = '"';
+	while (length < MAX_PLAIN_NAME && is_plain(name[length]))
+		*end++ = name[length++];
+	if (name[length]) {
+		json_add_string(out, name);
+	} else {
+		*end++ = '"';
+		buffer_commit(out, end);
+	}
+	buffer_add_char(out, ':');
+}
+
 static void add_items(struct buffer *out, const struct field *items, u32 count, bool are_named);
 
 static void add_value(struct buffer *out, const struct field *field)
@@ -108,10 +132,8 @@ static void add_items(struct buffer *out, const struct field *items, u32 count, 
 	for (u32 i = 0; i < count; i++) {
 		if (i)
 			buffer_add_char(out, ',');
-		if (are_named) {
-			json_add_string(out, items[i].name);
-			buffer_add_char(out, ':');
-		}
+		if (are_named)
+			add_name(out, items[i].name);
 		add_value(out, &items[i]);
 	}
 }

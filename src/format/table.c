@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "format/format.h"
+#include "format/length_cells.h"
 #include "format/sums.h"
 #include "format/text.h"
 #include "model/spell.h"
@@ -198,52 +199,22 @@ static void add_amount(struct grid *grid, double amount, const struct profile_ev
 	grid_end_cell(grid);
 }
 
-static void add_length(struct grid *grid, const struct lengths *lengths, u64 length)
-{
-	if (lengths->bin_count)
-		text_add_length(&grid->text, (double)length);
-	else
-		buffer_add_char(&grid->text, '-');
-	grid_end_cell(grid);
-}
-
-static void add_percentile(struct grid *grid, const struct lengths *lengths, u32 percent)
-{
-	add_length(grid, lengths, lengths_percentile(lengths, percent));
-}
-
-static void add_length_count(struct grid *grid, const struct lengths *lengths)
-{
-	buffer_printf(&grid->text, "%.0f", lengths_count(lengths));
-	grid_end_cell(grid);
-}
-
-/* The list ends with NULL. */
-static void add_headings(struct grid *grid, const char *const *headings)
-{
-	while (*headings)
-		grid_add_cell(grid, *headings++);
-}
-
 static void add_number_headings(struct grid *grid, const struct section *section)
 {
-	static const char *const compared[] = { "CHANGE", "RELATIVE", "BASE", "NEW",
-						"BASE%",  "NEW%",     NULL };
-	static const char *const compared_calls[] = { "BASE COUNT", "NEW COUNT", "BASE P50",
-						      "NEW P50",    "BASE P99",	 "NEW P99",
-						      NULL };
-	static const char *const distribution[] = { "COUNT", "TOTAL", "P50", "P99", "MAX", NULL };
-	static const char *const narrow_distribution[] = { "COUNT", "TOTAL", "P99", NULL };
+	static const char *const compared[] = {
+		"CHANGE", "RELATIVE", "BASE", "NEW", "BASE%", "NEW%"
+	};
 
 	if (section->context->is_diff) {
-		add_headings(grid, compared);
+		for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
+			grid_add_cell(grid, compared[i]);
 		if (section->event->label->is_call && !section->is_narrow)
-			add_headings(grid, compared_calls);
+			length_cells_add_compared_headings(grid);
 	} else if (event_has_lengths(section->event->label)) {
 		grid_add_cell(grid, "SHARE");
 		if (section->has_totals)
 			grid_add_cell(grid, "INCLUSIVE");
-		add_headings(grid, section->is_narrow ? narrow_distribution : distribution);
+		length_cells_add_headings(grid, section->is_narrow);
 	} else {
 		grid_add_cell(grid, "SELF");
 		if (section->has_totals)
@@ -252,19 +223,6 @@ static void add_number_headings(struct grid *grid, const struct section *section
 		grid_add_cell(grid, "SAMPLES");
 	}
 	grid->number_columns = grid->cell_count;
-}
-
-static void add_compared_lengths(struct grid *grid, const struct sums *sums, u32 row)
-{
-	const struct lengths *before = sums_lengths(sums, SIDE_BASE, row),
-			     *after = sums_lengths(sums, SIDE_MAIN, row);
-
-	add_length_count(grid, before);
-	add_length_count(grid, after);
-	add_percentile(grid, before, 50);
-	add_percentile(grid, after, 50);
-	add_percentile(grid, before, 99);
-	add_percentile(grid, after, 99);
 }
 
 static void add_comparison(struct grid *grid, const struct section *section, u32 row)
@@ -282,20 +240,8 @@ static void add_comparison(struct grid *grid, const struct section *section, u32
 	add_share(grid, sums_base(section->sums, row), event->weight[SIDE_BASE]);
 	add_share(grid, weight, event->weight[SIDE_MAIN]);
 	if (event->label->is_call && !section->is_narrow)
-		add_compared_lengths(grid, section->sums, row);
-}
-
-static void add_distribution(struct grid *grid, const struct section *section, u32 row)
-{
-	const struct lengths *lengths = sums_lengths(section->sums, SIDE_MAIN, row);
-
-	add_length_count(grid, lengths);
-	add_length(grid, lengths, sums_own(section->sums, row).weight);
-	if (!section->is_narrow)
-		add_percentile(grid, lengths, 50);
-	add_percentile(grid, lengths, 99);
-	if (!section->is_narrow)
-		add_length(grid, lengths, lengths->longest);
+		length_cells_add_compared(grid, sums_lengths(section->sums, SIDE_BASE, row),
+					  sums_lengths(section->sums, SIDE_MAIN, row));
 }
 
 static void add_numbers(struct grid *grid, const struct section *section, u32 row)
@@ -307,7 +253,8 @@ static void add_numbers(struct grid *grid, const struct section *section, u32 ro
 	if (section->has_totals)
 		add_share(grid, MAX(sums_total(section->sums, row), own.weight), whole);
 	if (event_has_lengths(section->event->label)) {
-		add_distribution(grid, section, row);
+		length_cells_add(grid, sums_lengths(section->sums, SIDE_MAIN, row), own.weight,
+				 section->is_narrow);
 		return;
 	}
 	add_amount(grid, (double)own.weight, section->event);

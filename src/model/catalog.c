@@ -25,6 +25,11 @@ static struct catalog_entry *entry_of(struct catalog *catalog, const char *name)
 	return catalog->entries.items[id];
 }
 
+static bool has_result(const struct sample *sample)
+{
+	return fields_find(sample->fields, sample->field_count, RESULT_FIELD);
+}
+
 /* Every call has a result, and may have an argument that is named as a wait's state is. */
 static struct event_label meaning_with_unit(enum unit unit, const struct sample *sample)
 {
@@ -32,7 +37,7 @@ static struct event_label meaning_with_unit(enum unit unit, const struct sample 
 
 	if (unit != UNIT_NS)
 		return meaning;
-	if (fields_find(sample->fields, sample->field_count, RESULT_FIELD))
+	if (has_result(sample))
 		meaning.is_call = true;
 	else if (fields_find(sample->fields, sample->field_count, STATE_FIELD))
 		meaning.is_off_cpu = true;
@@ -49,6 +54,9 @@ static struct event_label meaning_of(const struct catalog_entry *entry, const en
 			.unit = sample->memory.source == MEMORY_SOURCE_TIMER ? UNIT_NS : UNIT_COUNT,
 			.source_tells_unit = true,
 		};
+	/* Before calls could be timed, a counted event could be given such a name. */
+	if (entry->told.is_call && sample->period == 1 && !has_result(sample))
+		return (struct event_label){ .unit = UNIT_COUNT };
 	return entry->told;
 }
 
