@@ -15,8 +15,10 @@
 /* For each system call, its event's index plus one, or 0; and above that the SYSCALL_ flags. */
 __u16 timed_syscalls[MAX_SYSCALLS] = {};
 
-static __always_inline __u32 timing_of(__u32 number)
+static __always_inline __u32 timing_of(__u64 number)
 {
+	/* Or the compiler tests one copy and uses another, which Linux 6.1 cannot follow. */
+	barrier_var(number);
 	return number < MAX_SYSCALLS ? timed_syscalls[number] : 0;
 }
 

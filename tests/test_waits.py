@@ -23,7 +23,8 @@ def test_time_on_the_run_queue_agrees_with_schedstat(start, profile, options):
     result = profile(workload, "-e", "cpu-clock,off-cpu", "-c", 500_000, *options)
     waits = [wait for wait in result.of(event="off-cpu") if wait["fields"]["syscall"] != "read"]
     (truth,) = result.truth
-    assert seconds(in_state(waits, "runqueue", "preempted")) == approx(truth["queued"], rel=0.05)
+    queued = seconds(in_state(waits, "runqueue", "preempted"))
+    assert 0.95 * truth["queued"] < queued < 1.05 * truth["at_most"]
     assert seconds(in_state(waits, "runqueue")) > 0 and seconds(in_state(waits, "preempted")) > 0
     assert not in_state(waits, "throttled")
     wall_time = truth["ended"] - truth["began"]

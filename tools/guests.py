@@ -33,6 +33,7 @@ ARM64_PACKAGES = [
     "liblzma-dev",
     "libncurses-dev",
     "libpfm4-dev",
+    "libstdc++6",
     "libtraceevent-dev",
     "libzstd-dev",
     "zlib1g-dev",

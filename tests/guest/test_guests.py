@@ -96,7 +96,7 @@ def test_calls_through_recursion_and_tail_calls(guest):
     assert results_of(result, "tail_direct") == [-2996]
     assert results_of(result, "tail_indirect") == [0] and len(results_of(result, "empty")) == 1
     assert all("shapes" in names(call) and call["stack_end"] == "root" for call in result.samples)
-    assert re.search(r" 100 .*call:/bin/leaf:work", outcome(guest, "leaf").text, re.S)
+    assert re.search(r"call:/bin/leaf:work: .* in 100 ", outcome(guest, "leaf").text)
     texts = {call["fields"]["text"] for call in outcome(guest, "ifunc").samples}
     assert {"request 0", "request 1", "request 2"} <= texts
 
@@ -181,7 +181,8 @@ def test_the_run_queue_and_a_quota(guest):
     result = outcome(guest, "queue")
     truth = said_by_workload(result)[1]
     working = [wait for wait in result.samples if truth["began"] < wait["time"] < truth["ended"]]
-    assert seconds(in_state(working, "runqueue", "preempted")) == approx(truth["queued"], rel=0.05)
+    queued = seconds(in_state(working, "runqueue", "preempted"))
+    assert 0.95 * truth["queued"] < queued < 1.05 * truth["at_most"]
 
     statistics = files_of("scenarios.sh", guest)["cpu.stat"]
     truth = int(re.search(r"throttled_usec (\d+)", statistics)[1]) / 1e6

@@ -88,12 +88,17 @@ static void queue(double duration)
 {
 	ready();
 
-	double queued = queued_seconds(), began = seconds(CLOCK_REALTIME);
+	/* It may wait between two readings, so the kernel is asked on both sides of the clock. */
+	double outer = queued_seconds(), began = seconds(CLOCK_REALTIME), inner = queued_seconds();
 
 	for (run_for(duration); has_time(); nap(0.002))
 		burn(0.006);
-	queued = queued_seconds() - queued;
-	say("{\"queued\":%f,\"began\":%f,\"ended\":%f}", queued, began, seconds(CLOCK_REALTIME));
+	inner = queued_seconds() - inner;
+
+	double ended = seconds(CLOCK_REALTIME);
+
+	say("{\"queued\":%f,\"at_most\":%f,\"began\":%f,\"ended\":%f}", inner,
+	    queued_seconds() - outer, began, ended);
 }
 
 static void disk(double count)
