@@ -4,8 +4,6 @@
 
 #include "base/log.h"
 
-#define RESULT_NAME "ret"
-
 static const struct argument_type {
 	const char *name;
 	enum field_type type;
@@ -122,10 +120,10 @@ int arguments_add(struct event *event, const char *list, u32 count, bool has_res
 
 		if (!is_skipped && !type)
 			return -1;
-		if (streq(item, RESULT_NAME) && !has_result)
+		if (streq(item, RESULT_FIELD) && !has_result)
 			return log_error("'%s' has no result: call:FILE:FUNCTION has one",
 					 event->name);
-		if (streq(item, RESULT_NAME))
+		if (streq(item, RESULT_FIELD))
 			result = type;
 		else if (index++ == count)
 			return log_error("'%s' has too many arguments: it can give %u", event->name,
@@ -134,7 +132,7 @@ int arguments_add(struct event *event, const char *list, u32 count, bool has_res
 			add_value(event, item, type, index - 1);
 	}
 	if (has_result)
-		add_value(event, RESULT_NAME, result, RESULT_VALUE);
+		add_value(event, RESULT_FIELD, result, RESULT_VALUE);
 	event->has_typed_arguments = list;
 	return check_strings(event);
 }
@@ -145,7 +143,7 @@ int arguments_follow_go(struct event *event)
 
 	event->follows_go = true;
 	array_for_each(field, &event->fields) {
-		if (streq(field->name, RESULT_NAME))
+		if (streq(field->name, RESULT_FIELD))
 			continue;
 		field->offset += shift;
 

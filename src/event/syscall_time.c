@@ -9,8 +9,6 @@
 #include "event/layout.h"
 #include "event/syscall.h"
 
-#define PREFIX "syscall:"
-
 /* Returns the format of the call's tracepoint, to be freed; or NULL. */
 static char *read_format(const char *root, int number)
 {
@@ -22,7 +20,7 @@ static char *read_format(const char *root, int number)
 static int add_call(struct event_list *list, const char *label, int number, const char *format,
 		    const char *arguments)
 {
-	AUTO_FREE char *name = xasprintf(PREFIX "%s", syscall_name(number));
+	AUTO_FREE char *name = xasprintf(SYSCALL_PREFIX "%s", syscall_name(number));
 	struct event *event = event_append(list, label ?: name, &syscall_kind);
 
 	event_add_encoding(event, NULL, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -92,8 +90,9 @@ static enum match parse(struct event_list *list, const char *label, const char *
 static void for_each(struct event_list *list UNUSED, name_visitor *visit, void *context)
 {
 	for (int number = 0; number < MAX_SYSCALLS; number++) {
-		AUTO_FREE char *name =
-			syscall_name(number) ? xasprintf(PREFIX "%s", syscall_name(number)) : NULL;
+		AUTO_FREE char *name = syscall_name(number) ? xasprintf(SYSCALL_PREFIX "%s",
+									syscall_name(number)) :
+							      NULL;
 
 		if (name)
 			visit(context, name, "timed call");
@@ -116,7 +115,7 @@ static void describe(const struct event *event, u32 index, const struct bpf_setu
 }
 
 const struct event_kind syscall_kind = {
-	.prefix = PREFIX,
+	.prefix = SYSCALL_PREFIX,
 	.parse = parse,
 	.for_each = for_each,
 	.attachment = ATTACH_AS_HOOKS,
