@@ -11,6 +11,7 @@
 #include "syscall.h"
 #include "syscall_time.h"
 #include "trace.h"
+#include "usdt.h"
 #include "waker.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -51,6 +51,10 @@ database)
 	done
 	length=16384
 	;;
+notes)
+	gcc -O2 -s -D_GNU_SOURCE -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" tests/workloads/usdt.c
+	length=16384
+	;;
 golang)
 	{ printf '\361\377\377\377\0\0\1\10\2'; head -c 255 /dev/zero; } > "$corpus/a"
 	;;

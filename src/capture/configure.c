@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "capture/calls.h"
 #include "capture/statements.h"
+#include "capture/usdt.h"
 #include "event/prefilter.h"
 
 #define ROOM_FOR_NEW_THREADS 16384
@@ -147,6 +148,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	choose_event_programs(skeleton, list);
 	choose_other_programs(skeleton, options, list);
 	calls_configure(skeleton, options, list);
+	usdt_configure(skeleton, options, list);
 	statements_configure(skeleton, options->queries);
 	if (program_filters_by_id(options))
 		bpf_map__set_max_entries(skeleton->maps.members, MEMBER_BYTES / sizeof(u64));

@@ -11,6 +11,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "capture/configure.h"
+#include "capture/usdt.h"
 #include "capture/wait_hooks.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -196,6 +197,7 @@ void program_deinit(struct program *program)
 	array_for_each(link, &program->links)
 		close(*link);
 	free(program->links.items);
+	usdt_deinit(program);
 	ring_buffer__free(program->doorbell);
 	if (program->members)
 		munmap(program->members, MEMBER_BYTES);

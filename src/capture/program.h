@@ -11,6 +11,7 @@
 struct program_options {
 	enum filter_mode filter_mode;
 	u32 launched_pid;
+	u32 task_count; /* of the processes or threads that were named */
 	bool follows_children, record_cgroup, count_by_thread, has_deadline, verbose;
 	bool queries, wakers;
 	bool adds_up_lengths; /* only the distribution of each event's calls is wanted */
@@ -46,7 +47,9 @@ struct program {
 	u64 *members;	  /* a bit for each task id; NULL unless the filter is by id */
 	s64 clock_offset; /* not 0 only in a time namespace */
 	ARRAY(int) links;
-	int resume_probe; /* one of `links`, if the program on_resume_probe is loaded */
+	ARRAY(struct bpf_link *) usdt_links;
+	size_t usdt_places; /* that those links hold */
+	int resume_probe;   /* one of `links`, if the program on_resume_probe is loaded */
 	bool has_fexit;
 	struct ring_buffer *doorbell; /* NULL unless moves between cgroups are followed */
 };

@@ -7,6 +7,7 @@
 #include "capture/tracefs.h"
 #include "cli/commands.h"
 #include "event/names.h"
+#include "session/usdt.h"
 
 struct listing {
 	const char *pattern; /* NULL for everything */
@@ -44,6 +45,11 @@ static void print_fields(const struct event *event)
 	}
 }
 
+static void print_line(void *context UNUSED, const char *name, const char *description)
+{
+	printf("%-44s %s\n", name, description);
+}
+
 static void show(void *context, const char *name, const char *description)
 {
 	struct listing *listing = context;
@@ -77,6 +83,12 @@ int list_command(struct options *options)
 			options->operands[1]);
 		return STATUS_BAD_USAGE;
 	}
+
+	const char *file = listing.pattern ? after_prefix(listing.pattern, "usdt:") : NULL;
+
+	if (file && *file && !streq(file, "*"))
+		return usdt_list(file, print_line, NULL) || fflush(stdout) ? STATUS_FAILED :
+									     STATUS_OK;
 	event_kinds_for_each(kind) {
 		if ((*kind)->for_each)
 			(*kind)->for_each(&listing.machine, show, &listing);

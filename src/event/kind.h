@@ -63,6 +63,7 @@ struct event_kind {
 	bool blocks_samples;  /* while its program runs, the kernel drops the CPU's other samples */
 	bool traps_target;    /* as a debugger does; this needs CAP_SYS_ADMIN */
 	bool is_uprobe;	      /* capture/uprobe.c plants it */
+	bool is_usdt;	      /* capture/usdt.c does */
 	bool is_call;	      /* a sample is a call, from its start to its end */
 	bool is_in_user_mode; /* its program never interrupts the kernel */
 

@@ -93,6 +93,10 @@ int binary_open(struct binary *binary, const char *name, const struct target *ta
 	root_put(root);
 	files_deinit(&files);
 	live_host_deinit(&live);
+	if (!binary->image && !target)
+		return log_error(
+			"no file '%s'%s: give its path, which 'readlink /proc/PID/exe' shows for a running program",
+			name, strchr(name, '/') ? "" : " on the PATH");
 	if (!binary->image)
 		return log_error(
 			"cannot probe '%s': the target has no such file; give its path as the target sees it",

@@ -2,8 +2,15 @@
 
 #include "base/log.h"
 #include "capture/uprobe.h"
+#include "capture/usdt.h"
 #include "proc/debugger.h"
 #include "session/functions.h"
+#include "session/usdt.h"
+
+static bool is_in_file(const struct event *event)
+{
+	return event->kind->is_uprobe || event->kind->is_usdt;
+}
 
 /* Each would take the other's trap for the original instruction, and one would put it back. */
 static int check_users_of_file(const struct event *event)
@@ -25,7 +32,7 @@ static int check_debuggers(const struct event_list *events, const struct target 
 	const struct event *intruder = NULL;
 
 	array_for_each(event, &events->events) {
-		if (event->kind->is_uprobe && is_planted_everywhere) {
+		if (is_in_file(event) && is_planted_everywhere) {
 			if (check_users_of_file(event))
 				return -1;
 		}
@@ -44,7 +51,9 @@ static int check_debuggers(const struct event_list *events, const struct target 
 
 int probes_resolve(struct event_list *events, const struct target *target)
 {
-	return functions_resolve(events, target) ?: check_debuggers(events, target);
+	return functions_resolve(events, target)    ?:
+		       usdt_resolve(events, target) ?:
+						      check_debuggers(events, target);
 }
 
 /* Returns a process that runs on without the thread through which it was probed, or 0. */
@@ -57,52 +66,71 @@ static u32 find_running_orphan(struct uprobes *uprobes)
 	return pid;
 }
 
-static int plant_everywhere(const struct event_list *events, struct uprobes *uprobes, u32 orphan)
+static int plant_everywhere(struct capture *capture, struct uprobes *uprobes, u32 orphan)
 {
+	const struct event_list *events = capture->sources.events;
+
 	log_note("process %u has lost its main thread, so every user of a probed file must trap",
 		 orphan);
 	array_for_each(event, &events->events) {
-		if (event->kind->is_uprobe && check_users_of_file(event))
+		if (is_in_file(event) && check_users_of_file(event))
 			return -1;
 	}
-	return uprobes_plant_everywhere(uprobes);
+	/* Another process's own probe would report each of its hits a second time. */
+	usdt_remove_all(&capture->program);
+	return usdt_plant(&capture->program, events, 0) ?: uprobes_plant_everywhere(uprobes);
 }
 
-static int attach_uprobes(struct sources *sources, struct target *target)
+static bool is_first_of_its_process(const struct target *target, size_t index)
 {
-	struct uprobes *uprobes = uprobes_create(sources);
+	for (size_t i = 0; i < index; i++) {
+		if (target->tasks.items[i].pid == target->tasks.items[index].pid)
+			return false;
+	}
+	return true;
+}
+
+static int attach_uprobes(struct capture *capture, struct target *target)
+{
+	const struct event_list *events = capture->sources.events;
+	struct uprobes *uprobes = uprobes_create(&capture->sources);
 
 	if (!uprobes)
 		return -1;
 	target->uprobes = (struct attachment){ .data = uprobes, .destroy = uprobes_destroy };
 	if (!target_has_fixed_processes(target))
-		return uprobes_add_everyone(uprobes);
-	array_for_each(task, &target->tasks) {
-		if (uprobes_add_process(uprobes, task->pid))
+		return uprobes_add_everyone(uprobes) ?: usdt_plant(&capture->program, events, 0);
+	for (size_t i = 0; i < target->tasks.count; i++) {
+		u32 pid = target->tasks.items[i].pid;
+
+		if (is_first_of_its_process(target, i) &&
+		    (uprobes_add_process(uprobes, pid) ||
+		     usdt_plant(&capture->program, events, pid)))
 			return -1;
 	}
 
 	u32 orphan = find_running_orphan(uprobes);
 
-	return orphan ? plant_everywhere(sources->events, uprobes, orphan) : 0;
+	return orphan ? plant_everywhere(capture, uprobes, orphan) : 0;
 }
 
-int probes_attach(struct sources *sources, struct target *target)
+int probes_attach(struct capture *capture, struct target *target)
 {
+	struct sources *sources = &capture->sources;
 	bool has_uprobes = false;
 
 	for (u32 i = 0; i < sources->events->events.count; i++) {
-		const struct event_kind *kind = sources->events->events.items[i].kind;
+		const struct event *event = &sources->events->events.items[i];
 
-		if (kind->is_uprobe)
+		if (is_in_file(event))
 			has_uprobes = true;
-		else if (kind->attachment == ATTACH_ONCE && sources_attach(sources, i, 0))
+		else if (event->kind->attachment == ATTACH_ONCE && sources_attach(sources, i, 0))
 			return -1;
 	}
-	return has_uprobes ? attach_uprobes(sources, target) : 0;
+	return has_uprobes ? attach_uprobes(capture, target) : 0;
 }
 
-int probes_follow_threads(struct sources *sources, struct target *target)
+int probes_follow_threads(struct capture *capture, struct target *target)
 {
 	struct uprobes *uprobes = target->uprobes.data;
 	u32 orphan = uprobes ? find_running_orphan(uprobes) : 0;
@@ -111,9 +139,10 @@ int probes_follow_threads(struct sources *sources, struct target *target)
 		return 0;
 
 	/* Only an exec brings the main thread's id back to life, and it maps everything anew. */
-	bool has_gap = !uprobes_outlive_thread(uprobes) || procfs_has_memory(orphan);
+	bool has_gap = !uprobes_outlive_thread(uprobes) || procfs_has_memory(orphan) ||
+		       capture->program.usdt_links.count;
 
-	if (plant_everywhere(sources->events, uprobes, orphan))
+	if (plant_everywhere(capture, uprobes, orphan))
 		return -1;
 	if (has_gap)
 		log_note("probed calls of the last %.2f s may be missing",

@@ -47,6 +47,7 @@ static struct capture_options capture_options_for(const struct target *target,
 	options.program.filter_mode = target->mode;
 	options.program.follows_children = target->follows_children;
 	options.program.launched_pid = target->command.pid;
+	options.program.task_count = target->tasks.count;
 	options.program.record_cgroup |=
 		target->mode == FILTER_CGROUPS || target->mode == FILTER_ALL;
 	array_for_each(cgroup, &target->cgroups)
@@ -69,8 +70,7 @@ int run_open(struct run *run, const struct run_options *options,
 	target_mark(&run->target, run->capture.program.members);
 	array_for_each(task, &run->target.tasks)
 		capture_wake_on_exit(&run->capture, task->pidfd);
-	return run->events.options.counting ? 0 :
-					      probes_attach(&run->capture.sources, &run->target);
+	return run->events.options.counting ? 0 : probes_attach(&run->capture, &run->target);
 }
 
 static void describe_event(struct buffer *text, const struct event *event, bool counting)
@@ -121,7 +121,7 @@ bool run_wait(struct run *run, u64 time)
 	if (was_woken || run_now(run) >= run->next_check) {
 		run->next_check = run_now(run) + CHECK_EVERY_NS;
 		run->has_failed |= capture_follow_hotplug(&run->capture) ||
-				   probes_follow_threads(&run->capture.sources, &run->target);
+				   probes_follow_threads(&run->capture, &run->target);
 		run->target_has_gone = target_is_gone(&run->target);
 	}
 	return !run->target_has_gone && !run->has_failed && !stop_requested() &&
