@@ -40,7 +40,7 @@ struct {
 } lengths SEC(".maps");
 
 static __u64 no_call[(sizeof(struct open_call) + sizeof(struct saved_strings) +
-		      MAX_STRINGS * SAVED_STRING) /
+		      (__u64)MAX_STRINGS * SAVED_STRING) /
 		     sizeof(__u64)];
 
 /* A probe's program can be preempted, so even a CPU's own counts are added to atomically. */

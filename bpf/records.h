@@ -88,6 +88,7 @@ struct settings {
 	__u32 counts_ticks;
 	__u32 has_where;
 	__u32 queries;
+	__u32 types;
 	__u32 has_strings;
 	__u32 saved_strings; /* the most that a call's start saves */
 	__u32 adds_up_lengths;

@@ -135,6 +135,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 		.wake_bytes = sizes->wake_bytes,
 		.min_block_ns = options->min_block_ns,
 		.queries = options->queries,
+		.types = options->types,
 		.stack_mode = options->stack_mode,
 		.stack_pages = program_stack_pages(options),
 		.counting = list->options.counting,

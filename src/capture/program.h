@@ -13,7 +13,7 @@ struct program_options {
 	u32 launched_pid;
 	u32 task_count; /* of the processes or threads that were named */
 	bool follows_children, record_cgroup, count_by_thread, has_deadline, verbose;
-	bool queries, wakers;
+	bool queries, wakers, types, sites;
 	bool adds_up_lengths; /* only the distribution of each event's calls is wanted */
 	u32 cgroup_count;
 	u64 cgroup_ids[MAX_CGROUPS];

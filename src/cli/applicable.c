@@ -41,6 +41,16 @@ static bool takes_latency(const struct event *event, const struct event_options 
 	       !strstr(event->name, "ldlat=");
 }
 
+static bool is_memory(const struct event *event, const struct event_options *options UNUSED)
+{
+	return event->memory_source;
+}
+
+static bool has_address(const struct event *event, const struct event_options *options UNUSED)
+{
+	return event->has_address;
+}
+
 static const struct need {
 	const char *option;
 	event_test *is_met_by;
@@ -52,6 +62,10 @@ static const struct need {
 	  "-c applies to none of these events: it does not set off-cpu, a call, an event with a rate of its own, or one that -F sets" },
 	{ "min-block", is_off_cpu, "--min-block applies only to off-cpu: add -e off-cpu" },
 	{ "wakers", is_off_cpu, "--wakers applies only to off-cpu: add -e off-cpu" },
+	{ "types", is_memory,
+	  "--types applies only to mem_loads and mem_stores: add -e mem_loads" },
+	{ "sites", has_address,
+	  "--sites applies only to events that have data addresses: add -e mem_loads" },
 	{ "mem-source", takes_source,
 	  "--mem-source applies only to mem_loads and mem_stores: add -e mem_loads" },
 	{ "ldlat", takes_latency,
@@ -83,8 +97,10 @@ static bool can_have(const struct event *event, enum key_need need)
 	switch (need) {
 	case NEEDS_WAKERS:
 		return event->kind == &off_cpu_kind;
+	case NEEDS_SITES:
 	case NEEDS_ADDRESS:
 		return event->has_address;
+	case NEEDS_TYPES:
 	case NEEDS_MEMORY_EVENT:
 		return event->memory_source;
 	case NEEDS_MEMORY_HARDWARE:

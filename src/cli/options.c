@@ -28,6 +28,9 @@ enum {
 	OPTION_MIN_BLOCK,
 	OPTION_WAKERS,
 	OPTION_QUERIES,
+	OPTION_TYPES,
+	OPTION_SITES,
+	OPTION_DEBUGINFOD,
 	OPTION_LINES,
 	OPTION_UNWIND,
 	OPTION_STACK_SIZE,
@@ -67,6 +70,9 @@ static const struct known_option {
 	{ "min-block", OPTION_MIN_BLOCK, true, SAMPLING },
 	{ "wakers", OPTION_WAKERS, false, SAMPLING },
 	{ "queries", OPTION_QUERIES, false, SAMPLING },
+	{ "types", OPTION_TYPES, false, SAMPLING },
+	{ "sites", OPTION_SITES, false, SAMPLING },
+	{ "debuginfod", OPTION_DEBUGINFOD, false, SAMPLING | COMMAND_REPORT },
 	{ "stacks", 'g', false, COMMAND_RECORD },
 	{ "lines", OPTION_LINES, false, SAMPLING | COMMAND_REPORT },
 	{ "unwind", OPTION_UNWIND, true, COMMAND_RECORD },
@@ -282,6 +288,9 @@ static void apply_flag(struct options *options, int key)
 	options->naming.lines |= key == OPTION_LINES;
 	options->naming.queries |= key == OPTION_QUERIES;
 	options->run.capture.program.wakers |= key == OPTION_WAKERS;
+	options->naming.types |= key == OPTION_TYPES;
+	options->naming.sites |= key == OPTION_SITES;
+	options->naming.debuginfod |= key == OPTION_DEBUGINFOD;
 	options->help |= key == 'h';
 	options->version |= key == OPTION_VERSION;
 	if (key == 'g' && !options->naming.stack_mode)
@@ -429,6 +438,8 @@ static void settle_sampling(struct options *options)
 		needs_stacks |= need == NEEDS_STACKS;
 		options->naming.lines |= need == NEEDS_LINES;
 		options->naming.queries |= key_needs_queries(use->selector->key);
+		options->naming.types |= need == NEEDS_TYPES;
+		options->naming.sites |= need == NEEDS_SITES;
 		run->capture.program.wakers |= need == NEEDS_WAKERS;
 		run->capture.program.record_cgroup |= need == NEEDS_CGROUP;
 	}
@@ -438,6 +449,8 @@ static void settle_sampling(struct options *options)
 	run->where = options->filter.where;
 	run->capture.program.stack_mode = options->naming.stack_mode;
 	run->capture.program.queries = options->naming.queries;
+	run->capture.program.types = options->naming.types;
+	run->capture.program.sites = options->naming.sites;
 	run->capture.program.adds_up_lengths = wants_only_lengths(options);
 	run->event.stacks = options->naming.stack_mode != STACKS_OFF;
 	run->event.queries = options->naming.queries;

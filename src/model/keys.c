@@ -241,6 +241,10 @@ const struct key sample_keys[] = {
 
 	{ "fields", VALUE_OBJECT, IN_SAMPLE, .get = get_fields, .set = set_fields,
 	  .need = NEEDS_FIELD },
+	{ "type", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_TYPES },
+	{ "member", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_TYPES },
+	{ "type_source", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_TYPES },
+	{ "site", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_SITES },
 	{ "cgroup", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_CGROUP },
 	{ "query", VALUE_TEXT, IN_EXTRAS, .need = NEEDS_QUERIES },
 	{ "stack_end", VALUE_TEXT, SAMPLE(stack_end), WORDS(stack_end_names),

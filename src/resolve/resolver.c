@@ -9,6 +9,7 @@
 #include "proc/unmapped.h"
 #include "query/query.h"
 #include "resolve/nextrun.h"
+#include "resolve/types.h"
 #include "symbol/hints.h"
 #include "symbol/kernel.h"
 #include "unwind/skid.h"
@@ -33,6 +34,7 @@ struct resolver {
 	struct regions regions;
 	struct next_runs next_runs;
 	struct hints hints;
+	struct types types;
 
 	s64 wall_offset;
 	u64 next_wall_reading, next_sweep, sweeps;
@@ -43,7 +45,7 @@ struct resolver {
 	/* Reused from one sample to the next. */
 	struct frames frames, waker_frames;
 	ARRAY(struct field) fields;
-	struct field extras[2];
+	struct field extras[TYPE_KEYS + 3];
 	struct query_reader query, waker_query;
 	struct waker waker;
 	char strings[MAX_STRINGS][PATH_MAX];
@@ -157,22 +159,22 @@ static void add_stack(struct resolver *resolver, struct code_reader *reader,
 
 /* Returns false if the time did not go to an access of the event's kind. */
 static bool blame_access(struct resolver *resolver, struct code_reader *reader,
-			 const struct raw_sample *raw, struct sample *sample)
+			 const struct raw_sample *raw, struct sample *sample,
+			 struct timer_access *access)
 {
 	const struct sample_payload *payload = raw->access;
 	enum memory_op op = raw->event->memory_op;
-	struct timer_access access;
-	enum timer_verdict verdict = timer_blame(reader, raw->ip, payload, op, &access);
+	enum timer_verdict verdict = timer_blame(reader, raw->ip, payload, op, access);
 
 	resolver_tally(resolver, raw->event->label.index)->verdicts[verdict]++;
 	if (verdict != TIMER_ACCESS)
 		return false;
 	sample->memory = (struct memory_access){ .source = MEMORY_SOURCE_TIMER, .op = op };
-	sample->leaf.ip = access.ip;
-	sample->datum.address = access.address;
-	sample->next_datum.address = access.next_address;
-	if (!access.address && !access.next_address) {
-		const struct next_run_request request = { .access = &access,
+	sample->leaf.ip = access->ip;
+	sample->datum.address = access->address;
+	sample->next_datum.address = access->next_address;
+	if (!access->address && !access->next_address) {
+		const struct next_run_request request = { .access = access,
 							  .op = op,
 							  .tid = raw->tid,
 							  .thread_pointer = payload->thread_pointer,
@@ -190,10 +192,12 @@ static bool add_access(struct resolver *resolver, struct code_reader *reader,
 	const struct raw_event *event = raw->event;
 	const struct sample_payload *payload = raw->access;
 	struct event_tally *tally = resolver_tally(resolver, event->label.index);
+	bool is_on_timer = event->memory_source == MEMORY_SOURCE_TIMER;
+	struct timer_access access;
 
 	sample->datum.address = payload->address;
-	if (event->memory_source == MEMORY_SOURCE_TIMER) {
-		if (!blame_access(resolver, reader, raw, sample))
+	if (is_on_timer) {
+		if (!blame_access(resolver, reader, raw, sample, &access))
 			return false;
 	} else if (event->memory_source) {
 		sample->memory = source_decode(event->memory_source, payload);
@@ -205,6 +209,17 @@ static bool add_access(struct resolver *resolver, struct code_reader *reader,
 	if (sample->next_datum.address)
 		sample->next_datum = regions_describe(&resolver->regions, reader,
 						      sample->next_datum.address, payload, 1);
+	if (resolver->options.types && event->memory_source) {
+		const struct type_question question = { .reader = reader,
+							.ip = sample->leaf.ip,
+							.op = sample->memory.op,
+							.datum = &sample->datum,
+							.payload = payload,
+							.timer = is_on_timer ? &access : NULL };
+
+		types_describe(&resolver->types, &question, resolver->extras + sample->extra_count);
+		sample->extra_count += TYPE_KEYS;
+	}
 	tally->with_address += sample->datum.address != 0;
 	tally->with_next_address += sample->next_datum.address != 0;
 	return true;
@@ -424,6 +439,7 @@ void resolver_destroy(struct resolver *resolver)
 	kernel_names_deinit(&resolver->kernel);
 	regions_deinit(&resolver->regions);
 	hints_deinit(&resolver->hints);
+	types_deinit(&resolver->types);
 	query_reader_deinit(&resolver->query);
 	query_reader_deinit(&resolver->waker_query);
 	free(resolver->fields.items);

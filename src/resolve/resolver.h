@@ -8,7 +8,7 @@
 struct resolver_options {
 	enum stack_mode stack_mode; /* unless it is off, every sample gets a stack */
 	u64 max_frames;
-	bool lines, cgroups, queries;
+	bool lines, cgroups, queries, types, sites, debuginfod;
 	bool follows_forks;   /* a target's children are targets */
 	bool keeps_data;      /* data mappings matter, and are reported, as well as code */
 	bool traces_syscalls; /* which misses 32-bit processes, so the first of those is reported */

@@ -39,6 +39,8 @@ run leaf -e call:/bin/leaf:work --format table -- leaf 100
 run signals -e 'syscall:read,syscall:clock_nanosleep,syscall:execve' -- sh -c 'timed signals; true'
 run kernel-call -g -e 'call:kernel:do_sys_openat2[_,path:string]' -- timed opens 4
 run ifunc -e 'call:/lib/libc.so.6:strlen[text:string]' -- timed delays 3
+run usdt -g --queries -e 'usdt:/bin/usdt:sale__start[n:int,item:string],usdt:/bin/usdt:twelve' \
+	--where 'n==-1 || arg11==1' -- usdt 2
 
 # tgprof is killed while each of these is inside its probed function.
 mkfifo lines

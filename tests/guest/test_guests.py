@@ -132,6 +132,13 @@ def test_system_calls_and_kernel_functions(guest):
 
 
 @everywhere
+def test_usdt(guest):
+    first, second = outcome(guest, "usdt").samples
+    assert first["fields"] == {"n": -1, "item": "teapot"} and second["fields"]["arg11"] == 1
+    assert names(first)[:2] == ["sell", "main"]
+
+
+@everywhere
 def test_a_watchpoint(guest):
     assert len(outcome(guest, "watchpoint").of(data="watched+0x0", sym="probed")) == 20
 
