@@ -7,9 +7,10 @@ BUILD_PACKAGES="make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-
 libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev libzstd-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld binutils elfutils
 locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
-busybox-static libdevel-nytprof-perl zstd"
+busybox-static libdevel-nytprof-perl zstd redis-server strace libjemalloc2
+libjemalloc-dev debuginfod"
 CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck cpio qemu-system-x86 qemu-system-arm
-gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time libcap2-bin"
+gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time libcap2-bin"
 
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo --preserve-env=CI "$@"; fi
@@ -51,7 +52,7 @@ if is_ubuntu; then
 	BUILD_PACKAGES="$BUILD_PACKAGES linux-tools-generic"
 else
 	BUILD_PACKAGES="$BUILD_PACKAGES bpftool"
-	TEST_PACKAGES="$TEST_PACKAGES linux-perf chromium chromium-driver python3-selenium"
+	TEST_PACKAGES="$TEST_PACKAGES linux-perf chromium chromium-driver python3-selenium python3.11-dbg"
 fi
 
 # shellcheck disable=SC2086 # lists of words
