@@ -51,6 +51,28 @@ static __u64 no_call[(sizeof(struct open_call) + sizeof(struct saved_strings) +
 			__sync_fetch_and_add(&own->what, 1);                                    \
 	})
 
+/* Where a call comes back to, and the stack pointer that it then has. */
+struct way_back {
+	__u64 ip, sp;
+};
+
+static __always_inline struct way_back way_back_from(const __u64 *registers, enum probe_role role)
+{
+	struct way_back way = { .ip = registers[WORD_IP], .sp = registers[WORD_SP] };
+
+	/* Or the compiler may choose between two places in the context, which the verifier refuses. */
+	barrier_var(way.ip);
+	if (role == PROBE_RETURN_SITE || role == PROBE_RETURNED)
+		return way;
+#ifdef __TARGET_ARCH_x86
+	bpf_probe_read_user(&way.ip, sizeof(way.ip), (void *)way.sp);
+	way.sp += sizeof(way.ip);
+#else
+	way.ip = registers[WORD_LINK];
+#endif
+	return way;
+}
+
 static __always_inline struct open_call *call_at(const struct call_key *key)
 {
 	return bpf_map_lookup_elem(&open_calls, key);

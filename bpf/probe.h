@@ -23,26 +23,6 @@ int on_probe(__u64 *registers)
 	return 1;
 }
 
-/* Where a call comes back to, and the stack pointer that it then has. */
-struct way_back {
-	__u64 ip, sp;
-};
-
-static __always_inline struct way_back way_back_from(const __u64 *registers, enum probe_role role)
-{
-	struct way_back way = { .ip = registers[WORD_IP], .sp = registers[WORD_SP] };
-
-	if (role == PROBE_RETURN_SITE || role == PROBE_RETURNED)
-		return way;
-#ifdef __TARGET_ARCH_x86
-	bpf_probe_read_user(&way.ip, sizeof(way.ip), (void *)way.sp);
-	way.sp += sizeof(way.ip);
-#else
-	way.ip = registers[WORD_LINK];
-#endif
-	return way;
-}
-
 /* Go moves a goroutine's stack, so there the frame is its distance from the stack's top. */
 static __always_inline struct call_key key_of_call(struct task_struct *task, const __u64 *registers,
 						   __u64 cookie, __u64 sp)

@@ -53,7 +53,7 @@ for case in 'timed:yielding fibers 4' throws:shop::price goroutines:main.handle;
 	exec 3> lines
 	wait_for '{' "killed-$program"
 	tgprof -p $workload -e "call:/bin/$1" > /dev/null 2> killed.err 3>&- &
-	wait_for tracing killed.err
+	wait_for tgprof killed.err
 	echo >&3
 	until [ "$(wc -l < "killed-$program")" = 2 ]; do sleep 0.05; done
 	kill -9 $!
