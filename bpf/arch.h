@@ -19,6 +19,7 @@
 #define WORD_GOROUTINE 1
 #define NUMBER_SIGRETURN 15
 #define NUMBER_FUTEX 202
+#define NUMBER_MMAP 9
 #define NUMBER_MUNMAP 11
 #define NUMBER_MREMAP 25
 #define RED_ZONE 128
@@ -53,6 +54,7 @@ static __always_inline __u32 syscall_number(const __u64 *registers)
 #define WORD_GOROUTINE 28
 #define NUMBER_SIGRETURN 139
 #define NUMBER_FUTEX 98
+#define NUMBER_MMAP 222
 #define NUMBER_MUNMAP 215
 #define NUMBER_MREMAP 216
 #define RED_ZONE 0

@@ -50,6 +50,16 @@ static __always_inline __u32 stratum_of(__u64 kind, __u64 length)
 	return (kind * HASH_FACTOR + all_bits_below(length)) * HASH_FACTOR >> (64 - STRATUM_BITS);
 }
 
+/* `amount` is below both `interval` and 2^32. The progress starts at random, so nothing is
+ * favoured. */
+static __always_inline bool passes_next_sample(__u32 *progress, __u64 amount, __u64 interval)
+{
+	__u64 reached = (*progress ?: bpf_get_prandom_u32()) + (amount << 32) / interval;
+
+	*progress = reached;
+	return reached >> 32;
+}
+
 /* Returns the scale of a part's weight, or 0 to drop it. Like waits should have one `kind`. */
 static __always_inline __u64 draw_part(__u64 length, __u64 kind, __u64 now)
 {
@@ -66,9 +76,7 @@ static __always_inline __u64 draw_part(__u64 length, __u64 kind, __u64 now)
 	if (length >= interval)
 		return WHOLE_SCALE;
 
-	__u32 *progress = &own->progress[stratum_of(kind, length)];
-	__u64 reached = (*progress ?: bpf_get_prandom_u32()) + (length << 32) / interval;
-
-	*progress = reached;
-	return reached >> 32 ? interval * WHOLE_SCALE / length : 0;
+	return passes_next_sample(&own->progress[stratum_of(kind, length)], length, interval) ?
+		       interval * WHOLE_SCALE / length :
+		       0;
 }

@@ -154,6 +154,11 @@ static __always_inline struct record *reserve_for_plan(struct draft *draft, __u3
 	return reserve_with_stack(draft, payload_size, plan, MAX_STACK_PAGES);
 }
 
+static __always_inline bool samples_have_stacks(void)
+{
+	return settings.stack_mode != STACKS_OFF && !settings.stacks_are_for_sites;
+}
+
 static __always_inline __u32 statement_room(const struct draft *draft)
 {
 	return settings.queries && !draft->without_statement ? sizeof(struct statement) : 0;
@@ -162,7 +167,9 @@ static __always_inline __u32 statement_room(const struct draft *draft)
 /* Returns a record that lacks only its payload, or NULL. `payload_size` must be a constant. */
 static __always_inline struct record *record_begin(struct draft *draft, __u32 payload_size)
 {
-	bool has_stack = settings.stack_mode != STACKS_OFF && !draft->without_stack;
+	bool has_stack = !draft->without_stack &&
+			 (draft->kind == RECORD_ALLOCATION ? settings.stack_mode != STACKS_OFF :
+							     samples_have_stacks());
 	bool is_sleeper = draft->kernel_stack == KERNEL_STACK_OF_SLEEPER;
 	__u32 before_stack = payload_size + statement_room(draft);
 	struct task_struct *task = draft->task;

@@ -12,6 +12,7 @@ struct call_key {
 struct open_call {
 	__u64 began; /* 0 once it has ended. The next call there takes the entry over */
 	__u64 ip, return_address;
+	__u64 frame, function; /* of an allocation, whose key has only its thread */
 	__u32 event;
 	__s32 resumes; /* not 0 if what looks like its next start is the same call going on */
 	__u64 values[CALL_VALUES];
@@ -60,7 +61,8 @@ static __always_inline struct way_back way_back_from(const __u64 *registers, enu
 {
 	struct way_back way = { .ip = registers[WORD_IP], .sp = registers[WORD_SP] };
 
-	/* Or the compiler may choose between two places in the context, which the verifier refuses. */
+	/* Or the compiler may choose between two places in the context, which the verifier refuses.
+	 */
 	barrier_var(way.ip);
 	if (role == PROBE_RETURN_SITE || role == PROBE_RETURNED)
 		return way;

@@ -53,7 +53,7 @@ static __always_inline void report_caller(const struct draft *start, __u64 owner
 	struct draft draft = { .task = start->task,
 			       .time = start->time,
 			       .ip = return_address,
-			       .period = (__u32)cookie / MAX_EVENTS,
+			       .period = probe_cookie_function(cookie),
 			       .event = probe_cookie_event(cookie),
 			       .kind = RECORD_CALLER,
 			       .without_stack = true,

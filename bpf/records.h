@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "allocation_record.h"
 #include "statement_record.h"
 
 #define MAX_EVENTS 4096
@@ -88,7 +89,10 @@ struct settings {
 	__u32 counts_ticks;
 	__u32 has_where;
 	__u32 queries;
-	__u32 types;
+	__u32 types, sites;
+	__u32 stacks_are_for_sites; /* and for no sample */
+	__u32 samples_allocations, keeps_blocks, allocation_event;
+	__u32 allocation_interval; /* in bytes; 0 to give each kind its own */
 	__u32 has_strings;
 	__u32 saved_strings; /* the most that a call's start saves */
 	__u32 adds_up_lengths;
@@ -113,6 +117,7 @@ struct control {
 	__u64 remap_lost_at;
 	__u64 identified_at;
 	__u64 pid_namespace;
+	__u64 live_blocks;  /* sampled allocations that have not been freed */
 	__u32 launched_pid; /* becomes a member when it execs */
 	__u32 decodes_ibs;  /* the kernel does, so raw IBS data is not needed */
 	__u32 pid_level;
@@ -199,6 +204,11 @@ static inline __u32 probe_cookie_event(__u64 cookie)
 	return cookie % MAX_EVENTS;
 }
 
+static inline __u32 probe_cookie_function(__u64 cookie)
+{
+	return (__u32)cookie / MAX_EVENTS;
+}
+
 static inline enum probe_role probe_cookie_role(__u64 cookie)
 {
 	return cookie >> 32;
@@ -239,9 +249,10 @@ enum record_kind {
 	RECORD_WAKER, /* holds those of a thread that ends a sleep */
 	RECORD_COUNTS,
 	RECORD_REMAP,
-	RECORD_CALLER,	/* `ip` is a new return address of the function numbered `period` */
-	RECORD_LOSS,	/* made by the loader: `period` records of the event were lost */
-	RECORD_LENGTHS, /* made by the loader, with a struct length_totals */
+	RECORD_ALLOCATION, /* `period` is 0 for a mapping that was not sampled */
+	RECORD_CALLER,	   /* `ip` is a new return address of the function numbered `period` */
+	RECORD_LOSS,	   /* made by the loader: `period` records of the event were lost */
+	RECORD_LENGTHS,	   /* made by the loader, with a struct length_totals */
 };
 
 /* Followed by `payload_size` bytes, a struct statement and a struct stack_capture, if it has them.

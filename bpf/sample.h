@@ -187,7 +187,7 @@ static __always_inline void emit_sample(struct draft *draft, __u32 event,
 	if (!record)
 		return;
 	fill_sample_payload((void *)(record + 1), draft, memory, variant);
-	if (variant == ANY_SAMPLE && settings.stack_mode != STACKS_OFF && settings.has_hardware &&
+	if (variant == ANY_SAMPLE && samples_have_stacks() && settings.has_hardware &&
 	    event_state(event)->flags & FROM_NMI && interrupted_entry(draft->context, draft->task))
 		disown_user_stack(draft, record);
 	record_submit(draft, record);

@@ -1,4 +1,5 @@
 /* The one BPF object. The loader loads only the programs that a run needs. */
+#include "alloc.h"
 #include "blocked.h"
 #include "count.h"
 #include "members.h"

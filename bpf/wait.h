@@ -88,7 +88,7 @@ static __always_inline __u32 last_cpu(struct task_struct *task)
 
 static __always_inline bool wants_context(void)
 {
-	return settings.stack_mode != STACKS_OFF || settings.queries;
+	return samples_have_stacks() || settings.queries;
 }
 
 static __always_inline void note_user_side(struct thread_state *state, struct task_struct *task)

@@ -268,6 +268,11 @@ def calls() -> None:
 
 
 @row
+def leaks() -> None:
+    compare("Leaks: each malloc and free", starter("leaky", "pairs", 3e5), bench_calls.for_leaks())
+
+
+@row
 def faults() -> None:
     compare(
         "A million page faults with addresses to JSON",

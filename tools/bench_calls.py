@@ -1,4 +1,4 @@
-"""The contenders for timing a million calls."""
+"""The contenders for timing calls and for finding leaks."""
 
 from __future__ import annotations
 
@@ -34,3 +34,14 @@ def for_syscall(name: str) -> list[dict[str, Tool]]:
     histograms, printers = contenders(f"syscall:{name}", start, end, "args->ret")
     trace = ["perf", "trace", "-m", "16M", "-e", name, "-p", "PID", "-o", "traced"]
     return [histograms, {**printers, "perf trace": Tool("perf trace", trace)}]
+
+
+def for_leaks() -> dict[str, Tool]:
+    """bpftrace keeps each live block's size and its stack, by frame pointers."""
+    script = (
+        "uprobe:libc:malloc /pid == PID/ { @size[tid] = arg0 } "
+        "uretprobe:libc:malloc /@size[tid]/ "
+        "{ @bytes[retval] = @size[tid]; @stack[retval] = ustack; delete(@size[tid]) } "
+        "uprobe:libc:free /pid == PID/ { delete(@bytes[arg0]); delete(@stack[arg0]) }"
+    )
+    return {"tgprof": tgprof("-e", "leaks"), "bpftrace": bpftrace_script(script, "-p", "PID")}

@@ -160,7 +160,7 @@ def bpftrace(probe: str, text: str, values: str) -> Tool:
     return bpftrace_script(script)
 
 
-def bpftrace_script(script: str) -> Tool:
+def bpftrace_script(script: str, *options: str) -> Tool:
     return Tool(
         "bpftrace",
         [
@@ -171,6 +171,7 @@ def bpftrace_script(script: str) -> Tool:
             "full",
             "-f",
             "json",
+            *options,
             "-e",
             script,
         ],

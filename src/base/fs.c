@@ -99,7 +99,7 @@ glob_t fs_glob(const char *pattern_format, ...)
 	glob_t found = {};
 
 	FORMAT_PATH(pattern, pattern_format);
-	if (glob(pattern, 0, check_directory_error, &found) == GLOB_NOSPACE)
+	if (glob(pattern, GLOB_BRACE, check_directory_error, &found) == GLOB_NOSPACE)
 		fs_exit_if_exhausted(ENOMEM);
 	return found;
 }

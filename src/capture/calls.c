@@ -13,8 +13,8 @@ void calls_configure(struct tgprof_bpf *skeleton, const struct program_options *
 	u32 string_bytes = sizeof(u64) + settings->saved_strings * SAVED_STRING;
 
 	settings->adds_up_lengths = has_calls && options->adds_up_lengths;
-	bpf_map__set_autocreate(maps->open_calls, has_calls);
-	bpf_map__set_autocreate(maps->call_counts, has_calls);
+	bpf_map__set_autocreate(maps->open_calls, has_calls || settings->samples_allocations);
+	bpf_map__set_autocreate(maps->call_counts, has_calls || settings->samples_allocations);
 	bpf_map__set_autocreate(maps->lengths, settings->adds_up_lengths);
 	bpf_map__set_autocreate(maps->callers, settings->reports_callers);
 	bpf_map__set_value_size(maps->open_calls,
@@ -31,7 +31,8 @@ static void count_unpaired(struct sources *sources)
 	for (u32 event = 0; event < sources->events->events.count; event++) {
 		struct source_totals *totals = &sources->totals[event];
 
-		if (bpf_map_lookup_elem(map, &event, counts))
+		if (!sources->events->events.items[event].kind->is_call ||
+		    bpf_map_lookup_elem(map, &event, counts))
 			continue;
 		for (const struct call_counts *own = counts; own < counts + cpus; own++) {
 			totals->unfinished += own->begun - own->late - own->ended;

@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "capture/calls.h"
+#include "capture/live_blocks.h"
 #include "capture/statements.h"
 #include "capture/usdt.h"
 #include "event/prefilter.h"
@@ -40,7 +41,7 @@ struct bpf_program *configure_find_program(const struct tgprof_bpf *skeleton, co
 	if (prog != skeleton->progs.on_sample || settings->has_hardware || settings->has_where ||
 	    settings->sample_payload_size > offsetof(struct sample_payload, data_source))
 		return prog;
-	if (settings->stack_mode == STACKS_OFF)
+	if (settings->stack_mode == STACKS_OFF || settings->stacks_are_for_sites)
 		return skeleton->progs.on_plain_sample;
 	return skeleton->progs.on_stack_sample;
 }
@@ -70,6 +71,8 @@ static void choose_other_programs(struct tgprof_bpf *skeleton,
 	bool counting = settings->counting, keeps_threads = counting || settings->has_off_cpu;
 	bool follows_moves = keeps_threads && options->filter_mode == FILTER_CGROUPS;
 	bool has_addresses = event_list_has_addresses(list);
+	/* Blocks must follow mremap, whose result /proc cannot give. */
+	bool needs_results = has_faults(list) || settings->sites || settings->keeps_blocks;
 
 	bpf_program__set_autoload(all->describe_sample_data, settings->hardware_memory);
 	bpf_program__set_autoload(all->name_address, !counting);
@@ -79,8 +82,8 @@ static void choose_other_programs(struct tgprof_bpf *skeleton,
 	bpf_program__set_autoload(all->on_exec_count, options->launched_pid && counting);
 	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
 	bpf_map__set_autocreate(skeleton->maps.doorbell, follows_moves);
-	bpf_program__set_autoload(all->on_any_return, has_addresses && has_faults(list));
-	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !has_faults(list));
+	bpf_program__set_autoload(all->on_any_return, has_addresses && needs_results);
+	bpf_program__set_autoload(all->on_mappings_unlocked, has_addresses && !needs_results);
 	bpf_program__set_autoload(all->on_switch_count, counting);
 	bpf_program__set_autoload(all->flush_counts, counting);
 	bpf_program__set_autoload(all->sweep_counts, counting);
@@ -136,6 +139,8 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 		.min_block_ns = options->min_block_ns,
 		.queries = options->queries,
 		.types = options->types,
+		.sites = options->sites,
+		.stacks_are_for_sites = options->sites && !list->options.stacks,
 		.stack_mode = options->stack_mode,
 		.stack_pages = program_stack_pages(options),
 		.counting = list->options.counting,
@@ -148,6 +153,7 @@ int configure_object(struct tgprof_bpf *skeleton, const struct program_options *
 	skeleton->bss->control.launched_pid = options->launched_pid;
 	choose_event_programs(skeleton, list);
 	choose_other_programs(skeleton, options, list);
+	live_blocks_configure(skeleton);
 	calls_configure(skeleton, options, list);
 	usdt_configure(skeleton, options, list);
 	statements_configure(skeleton, options->queries);

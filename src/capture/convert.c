@@ -22,6 +22,7 @@ void converter_init(struct converter *converter, const struct event_list *events
 				   .is_off_cpu = event->kind == &off_cpu_kind,
 				   .is_call = event->kind->is_call },
 			.lacks_leaf = event->kind->is_call && event->kind != &syscall_kind,
+			.is_allocation = event->kind->is_allocation,
 			.has_address = event->has_address,
 			.memory_source = event->memory_source,
 			.memory_op = event->memory_op,
@@ -42,10 +43,11 @@ static u64 page_align(u64 address)
 	return roundup(address, (u64)getpagesize());
 }
 
-static void add_remap(struct converter *converter, const struct record *record)
+struct change converter_remap_of(const struct record *record)
 {
 	const struct remap_payload *remap = (const void *)(record + 1);
-	const struct change change = {
+
+	return (struct change){
 		.kind = CHANGE_REMAP,
 		.time = record->time,
 		.pid = record->pid,
@@ -54,6 +56,11 @@ static void add_remap(struct converter *converter, const struct record *record)
 		.new_start = remap->new_start,
 		.new_end = page_align(remap->new_start + remap->new_length),
 	};
+}
+
+static void add_remap(struct converter *converter, const struct record *record)
+{
+	const struct change change = converter_remap_of(record);
 
 	converter->sink->change(converter->sink, &change);
 }
@@ -115,10 +122,18 @@ static const char *terminated(char to[COMM_SIZE + 1], const char *comm)
 	return memcpy(to, comm, COMM_SIZE);
 }
 
-static void convert(const struct converter *converter, const struct record *record,
+/* Whether the user stack was taken just after a function had returned. */
+static bool is_after_return(const struct raw_event *event, const struct record *record)
+{
+	if (record->kind == RECORD_ALLOCATION)
+		return !((const struct allocation_payload *)(record + 1))->is_mapping;
+	return event->lacks_leaf && !is_kernel_address(record->ip);
+}
+
+static void convert(const struct converter *converter, const struct record *record, u32 index,
 		    struct converted *to)
 {
-	const struct raw_event *event = &converter->raw_events[record->event];
+	const struct raw_event *event = &converter->raw_events[index];
 
 	to->sample = (struct raw_sample){
 		.time = record->time,
@@ -136,7 +151,7 @@ static void convert(const struct converter *converter, const struct record *reco
 	};
 	if (record->has_stack) {
 		to->stack = stack_of(record, converter->stacks_are_chains);
-		to->stack.starts_at_return = event->lacks_leaf && !is_kernel_address(record->ip);
+		to->stack.starts_at_return = is_after_return(event, record);
 		to->sample.stack = &to->stack;
 	}
 }
@@ -160,27 +175,38 @@ static void send_wait(struct converter *converter, const struct off_cpu_payload 
 					    .tid = wait->waker.tid,
 					    .comm = terminated(comm, wait->waker.comm) };
 	if (converter->waker) {
-		convert(converter, converter->waker, &context);
+		convert(converter, converter->waker, converter->waker->event, &context);
 		waker.sample = &context.sample;
 	}
 	converter->sink->sample(converter->sink, sample);
 }
 
-static void add_sample(struct converter *converter, const struct record *record)
+void converter_add_sample(struct converter *converter, const struct record *record, u32 index)
 {
-	const struct event *event = &converter->events->events.items[record->event];
+	const struct event *event = &converter->events->events.items[index];
 	struct converted converted;
 
 	/* In a PID namespace, a thread has no id in the last moments of its exit. */
 	if (!record->tid || (is_kernel_address(record->ip) ? event->skip_kernel : event->skip_user))
 		return;
-	convert(converter, record, &converted);
+	convert(converter, record, index, &converted);
 	if (event->kind->decode)
 		add_fields(converter, event, record, &converted.sample);
 	if (event->kind == &off_cpu_kind)
 		send_wait(converter, (const void *)(record + 1), &converted.sample);
 	else
 		converter->sink->sample(converter->sink, &converted.sample);
+}
+
+static void add_mapping(struct converter *converter, const struct record *record)
+{
+	const struct allocation_payload *block = (const void *)(record + 1);
+	struct converted converted;
+
+	if (!block->is_mapping)
+		return;
+	convert(converter, record, record->event, &converted);
+	converter->sink->mapping(converter->sink, &converted.sample, block->address, block->size);
 }
 
 static void add_lengths(struct converter *converter, const struct record *record)
@@ -205,6 +231,8 @@ void converter_add_record(struct converter *converter, const struct record *reco
 	else if (record->kind == RECORD_LENGTHS)
 		add_lengths(converter, record);
 	else if (record->kind == RECORD_SAMPLE)
-		add_sample(converter, record);
+		converter_add_sample(converter, record, record->event);
+	else if (record->kind == RECORD_ALLOCATION)
+		add_mapping(converter, record);
 	converter->waker = record->kind == RECORD_WAKER ? record : NULL;
 }

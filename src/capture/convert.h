@@ -19,3 +19,9 @@ void converter_init(struct converter *converter, const struct event_list *events
 void converter_deinit(struct converter *converter);
 
 void converter_add_record(struct converter *converter, const struct record *record);
+
+/* An allocation's record is a sample of alloc and of leaks, so the caller says of which. */
+void converter_add_sample(struct converter *converter, const struct record *record, u32 event);
+
+/* Of a RECORD_REMAP. */
+struct change converter_remap_of(const struct record *record);

@@ -286,14 +286,17 @@ int sources_open_cpu(struct sources *sources, u32 cpu)
 	return MIN(result, 0);
 }
 
-int sources_attach_site(struct sources *sources, const struct event *event, u32 index,
-			const struct probe_site *site, u32 tid)
+int sources_attach_site(struct sources *sources, u32 index, const struct probe_site *site, u32 tid)
 {
+	const struct event *event = &sources->events->events.items[index];
+	AUTO_FREE char *path = event->kind->is_uprobe ? probe_site_path(site) : NULL;
 	struct perf_event_attr attr = event->encodings[0].attr;
 	int cpu = tid ? -1 : MAX(sched_getcpu(), 0);
 
 	/* The program runs even if disabled. A uprobe for one process is planted when enabled. */
 	attr.disabled = !tid;
+	if (path)
+		attr.uprobe_path = (u64)path;
 	if (site) {
 		attr.probe_offset = site->offset;
 		attr.config = site->role == PROBE_RETURNED;
@@ -323,10 +326,12 @@ int sources_attach(struct sources *sources, u32 index, u32 tid)
 
 	array_for_each(site, &event->sites) {
 		if (!sources->totals[index].was_refused &&
-		    sources_attach_site(sources, event, index, site, tid))
+		    sources_attach_site(sources, index, site, tid))
 			return -1;
 	}
-	return event->sites.count ? 0 : sources_attach_site(sources, event, index, NULL, tid);
+	return event->sites.count || event->kind->is_uprobe ?
+		       0 :
+		       sources_attach_site(sources, index, NULL, tid);
 }
 
 u64 sources_stop_starters(struct sources *sources, u64 age)

@@ -61,9 +61,7 @@ int sources_open_cpu(struct sources *sources, u32 cpu);
 /* Attaches a tracepoint or a probe. A uprobe with a `tid` is planted in that process alone. */
 int sources_attach(struct sources *sources, u32 event, u32 tid);
 
-/* One site of that. `event` is the one at `index`, or a copy that names another file. */
-int sources_attach_site(struct sources *sources, const struct event *event, u32 index,
-			const struct probe_site *site, u32 tid);
+int sources_attach_site(struct sources *sources, u32 event, const struct probe_site *site, u32 tid);
 
 /* Closes the events of every CPU, completes `totals`, and tells of a lowered sample rate. */
 void sources_close(struct sources *sources);

@@ -83,12 +83,22 @@ static int load_for_links(struct tgprof_bpf *copy, const struct tgprof_bpf *load
 	return bpf_object__load(copy->obj);
 }
 
+/* USDT probes are libbpf's, and need only the watch on each main thread. */
+static bool has_uprobes(const struct event_list *events)
+{
+	array_for_each(event, &events->events) {
+		if (event->kind->is_uprobe)
+			return true;
+	}
+	return false;
+}
+
 struct uprobes *uprobes_create(struct sources *sources)
 {
 	struct uprobes *uprobes = xcalloc(1, sizeof(*uprobes));
 
 	uprobes->sources = sources;
-	if (!has_sound_links())
+	if (!has_uprobes(sources->events) || !has_sound_links())
 		return uprobes;
 	uprobes->link_object = tgprof_bpf__open();
 	if (uprobes->link_object &&
@@ -159,24 +169,26 @@ static int keep(struct sources *sources, u32 index, int fd)
 	return 0;
 }
 
-/* One link serves all of an event's return probes, or all of its others. */
-static int add_link(const struct uprobes *uprobes, const struct event *event, u32 index, u32 pid,
-		    bool at_return)
+/* One link serves all the return probes among `sites`, or all the others. They are of one file. */
+static int add_link(const struct uprobes *uprobes, u32 index, const struct probe_site *sites,
+		    size_t count, u32 pid, bool at_return)
 {
-	AUTO_FREE u64 *offsets = xcalloc(event->sites.count, sizeof(u64));
-	AUTO_FREE u64 *cookies = xcalloc(event->sites.count, sizeof(u64));
+	const struct event_kind *kind = uprobes->sources->events->events.items[index].kind;
+	AUTO_FREE char *path = probe_site_path(sites);
+	AUTO_FREE u64 *offsets = xcalloc(count, sizeof(u64));
+	AUTO_FREE u64 *cookies = xcalloc(count, sizeof(u64));
 	struct link_request request = {
 		.program_fd = bpf_program__fd(bpf_object__find_program_by_name(
-			uprobes->link_object->obj, event->kind->programs[0])),
+			uprobes->link_object->obj, kind->programs[0])),
 		.attach_type = ATTACH_UPROBE_LINK,
-		.path = event->probe_file,
+		.path = path,
 		.offsets = offsets,
 		.cookies = cookies,
 		.flags = at_return ? LINK_AT_RETURN : 0,
 		.pid = pid,
 	};
 
-	array_for_each(site, &event->sites) {
+	for (const struct probe_site *site = sites; site < sites + count; site++) {
 		if ((site->role == PROBE_RETURNED) != at_return)
 			continue;
 		offsets[request.count] = site->offset;
@@ -188,6 +200,21 @@ static int add_link(const struct uprobes *uprobes, const struct event *event, u3
 		    (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request)));
 }
 
+static int add_links(const struct uprobes *uprobes, u32 index, u32 pid)
+{
+	const struct event *event = &uprobes->sources->events->events.items[index];
+	const struct probe_site *sites = event->sites.items;
+
+	for (size_t first = 0, end = 0; first < event->sites.count; first = end) {
+		while (end < event->sites.count && sites[end].fd == sites[first].fd)
+			end++;
+		if (add_link(uprobes, index, sites + first, end - first, pid, true) ||
+		    add_link(uprobes, index, sites + first, end - first, pid, false))
+			return -1;
+	}
+	return 0;
+}
+
 /* With no program of their own, they only plant the traps that the links then serve. */
 static int add_planters(struct sources *sources, u32 index)
 {
@@ -196,6 +223,9 @@ static int add_planters(struct sources *sources, u32 index)
 
 	attr.disabled = 1;
 	array_for_each(site, &event->sites) {
+		AUTO_FREE char *path = probe_site_path(site);
+
+		attr.uprobe_path = (u64)path;
 		attr.probe_offset = site->offset;
 		if (keep(sources, index, perf_open(&attr, -1, MAX(sched_getcpu(), 0), -1)))
 			return -1;
@@ -210,31 +240,22 @@ static int plant(struct uprobes *uprobes, u32 pid, bool has_links)
 	int result = 0;
 
 	for (u32 i = 0; i < sources->events->events.count && !result; i++) {
-		const struct event *event = &sources->events->events.items[i];
-
-		if (!event->kind->is_uprobe)
+		if (!sources->events->events.items[i].kind->is_uprobe)
 			continue;
 		if (!uprobes->link_object)
 			result = sources_attach(sources, i, pid);
 		else if (has_links)
 			result = add_planters(sources, i);
 		else
-			result = add_link(uprobes, event, i, pid, true) ?:
-					 add_link(uprobes, event, i, pid, false);
+			result = add_links(uprobes, i, pid);
 	}
 	return result;
 }
 
-int uprobes_add_site(struct uprobes *uprobes, u32 index, const char *file,
-		     const struct probe_site *site, u32 pid)
+int uprobes_add_site(struct uprobes *uprobes, u32 index, const struct probe_site *site, u32 pid)
 {
-	struct event one = uprobes->sources->events->events.items[index];
-
-	one.probe_file = (char *)file;
-	one.encodings[0].attr.uprobe_path = (u64)file;
-	one.sites = (typeof(one.sites)){ .items = (struct probe_site *)site, .count = 1 };
-	return uprobes->link_object ? add_link(uprobes, &one, index, pid, false) :
-				      sources_attach_site(uprobes->sources, &one, index, site, pid);
+	return uprobes->link_object ? add_link(uprobes, index, site, 1, pid, false) :
+				      sources_attach_site(uprobes->sources, index, site, pid);
 }
 
 int uprobes_add_everyone(struct uprobes *uprobes)

@@ -23,8 +23,7 @@ int uprobes_add_process(struct uprobes *uprobes, u32 pid);
 int uprobes_add_everyone(struct uprobes *uprobes);
 
 /* Adds a site in any file to an event, in one process, during the run. */
-int uprobes_add_site(struct uprobes *uprobes, u32 event, const char *file,
-		     const struct probe_site *site, u32 pid);
+int uprobes_add_site(struct uprobes *uprobes, u32 event, const struct probe_site *site, u32 pid);
 
 /* Returns a process whose main thread has gone, until uprobes_dismiss(); or 0. */
 u32 uprobes_find_orphan(struct uprobes *uprobes);

@@ -430,6 +430,8 @@ static void settle_sampling(struct options *options)
 
 	if (!run->events.count)
 		array_push(&run->events, "cpu-clock");
+	array_for_each(text, &run->events)
+		needs_stacks |= event_text_has_allocations(*text);
 	array_for_each(output, &options->outputs)
 		needs_stacks |= output->format->needs_stacks;
 	array_for_each(use, &uses.all) {
@@ -448,6 +450,8 @@ static void settle_sampling(struct options *options)
 		apply_flag(options, 'g');
 	run->where = options->filter.where;
 	run->capture.program.stack_mode = options->naming.stack_mode;
+	if (options->naming.sites && !options->naming.stack_mode)
+		run->capture.program.stack_mode = STACKS_COPY;
 	run->capture.program.queries = options->naming.queries;
 	run->capture.program.types = options->naming.types;
 	run->capture.program.sites = options->naming.sites;

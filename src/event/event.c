@@ -68,6 +68,8 @@ static void choose_rate(struct event *event, const struct event_options *options
 		return;
 	if (event->kind->rate == RATE_WEIGHTED || event->kind->rate == RATE_FIXED)
 		event->period = 1;
+	else if (event->kind->rate == RATE_BY_SIZE)
+		event->period = options->period;
 	else if (event->kind->rate == RATE_THINNED)
 		event->period = options->period ?: 1;
 	else if (options->frequency)
@@ -195,6 +197,11 @@ bool event_list_has_addresses(const struct event_list *list)
 			return !list->options.counting;
 	}
 	return false;
+}
+
+bool event_list_has_allocations(const struct event_list *list)
+{
+	return event_list_has_kind(list, &alloc_kind) || event_list_has_kind(list, &leaks_kind);
 }
 
 bool event_list_has_calls(const struct event_list *list)

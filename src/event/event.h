@@ -29,10 +29,17 @@ struct field_layout {
 
 /* One of the probes that serve an event. */
 struct probe_site {
-	u64 offset;   /* in the file */
+	int fd; /* of the file, which stays open; not of a kprobe */
+	u64 offset;
 	u32 function; /* tells overloads apart */
 	enum probe_role role;
 };
+
+/* The kernel takes a path, and not a descriptor. The caller frees it. */
+static inline char *probe_site_path(const struct probe_site *site)
+{
+	return xasprintf("/proc/self/fd/%d", site->fd);
+}
 
 struct event {
 	char *name; /* as typed, with wildcards expanded */
@@ -89,6 +96,9 @@ struct event_list {
 /* Adds the events of one -e argument. */
 int event_list_add(struct event_list *list, const char *text);
 
+/* Whether an -e argument names alloc or leaks, which need stacks before any event is parsed. */
+bool event_text_has_allocations(const char *text);
+
 /* Settles rates and attributes, after the last event was added. */
 int event_list_finish(struct event_list *list);
 
@@ -99,6 +109,7 @@ int event_list_check_count(const struct event_list *list);
 
 bool event_list_has_kind(const struct event_list *list, const struct event_kind *kind);
 
+bool event_list_has_allocations(const struct event_list *list);
 bool event_list_has_calls(const struct event_list *list);
 
 /* Whether any event's samples carry data addresses. */

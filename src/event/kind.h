@@ -30,6 +30,7 @@ enum rate_way {
 	RATE_THINNED,  /* every occurrence is seen, and BPF keeps one in so many of the target's */
 	RATE_WEIGHTED, /* every one is kept, unless the event itself names a frequency */
 	RATE_FIXED,    /* every one is kept */
+	RATE_BY_SIZE,  /* one in so many bytes; without a period, BPF chooses how many */
 };
 
 /* The parts of the BPF object that a kind may fill in before it is loaded. */
@@ -60,10 +61,11 @@ struct event_kind {
 	void (*describe)(const struct event *event, u32 index, const struct bpf_setup *setup);
 	/* Returns what an error from perf_event_open() means for this kind, or NULL. */
 	const char *(*explain)(int error);
-	bool blocks_samples;  /* while its program runs, the kernel drops the CPU's other samples */
-	bool traps_target;    /* as a debugger does; this needs CAP_SYS_ADMIN */
-	bool is_uprobe;	      /* capture/uprobe.c plants it */
-	bool is_usdt;	      /* capture/usdt.c does */
+	bool blocks_samples; /* while its program runs, the kernel drops the CPU's other samples */
+	bool traps_target;   /* as a debugger does; this needs CAP_SYS_ADMIN */
+	bool is_uprobe;	     /* capture/uprobe.c plants it */
+	bool is_usdt;	     /* capture/usdt.c does */
+	bool is_allocation;
 	bool is_call;	      /* a sample is a call, from its start to its end */
 	bool is_in_user_mode; /* its program never interrupts the kernel */
 

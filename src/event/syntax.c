@@ -303,6 +303,17 @@ static int add_group(struct event_list *list, const char **text)
 	return 0;
 }
 
+bool event_text_has_allocations(const char *text)
+{
+	for (; *(text += strspn(text, " ,{}")); text += event_length(text)) {
+		const char *rest = after_prefix(text, "alloc") ?: after_prefix(text, "leaks");
+
+		if (rest && strchr(" ,}/", *rest))
+			return true;
+	}
+	return false;
+}
+
 int event_list_add(struct event_list *list, const char *text)
 {
 	do {

@@ -16,6 +16,7 @@ struct raw_event {
 	enum memory_op memory_op; /* NONE takes whatever the hardware reports */
 	bool may_skid;		  /* `ip` may be earlier than the stack */
 	bool lacks_leaf;	/* `ip` is a function that has just returned, and is in no stack */
+	bool is_allocation;	/* its stack starts where the allocator was called */
 	bool starts_in_tracing; /* its kernel stacks start with the frames that ran BPF */
 };
 
@@ -96,6 +97,10 @@ struct raw_sink {
 	/* These two come in time order. */
 	void (*sample)(struct raw_sink *sink, const struct raw_sample *sample);
 	void (*loss)(struct raw_sink *sink, const struct raw_event *event, u64 time, u64 count);
+	/* So does this, for --sites. `sample` is the call that made it, with no stack if it is no
+	 * block. */
+	void (*mapping)(struct raw_sink *sink, const struct raw_sample *sample, u64 start,
+			u64 size);
 	/* A change comes before any sample that is later than it, and may come well before. */
 	void (*change)(struct raw_sink *sink, const struct change *change);
 };

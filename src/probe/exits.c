@@ -74,8 +74,7 @@ static void follow_entry(struct finder *finder, u64 entry)
 	body_follow(&body, entry - body.start);
 	if (body.has_indirect_jump || body.has_call)
 		body_follow_tables(&body);
-	body_for_each(&body, offset, &opcode)
-		take_instruction(finder, &body, offset, &opcode);
+	body_for_each(&body, offset, &opcode) take_instruction(finder, &body, offset, &opcode);
 }
 
 /* Wherever a call goes, it comes back to its caller. */
@@ -86,6 +85,41 @@ static void add_return_sites(struct probe_points *points, const struct binary *b
 	array_for_each(site, &sites.all)
 		add_point(points, *site, PROBE_RETURN_SITE);
 	free(sites.all.items);
+}
+
+static bool has_point_in(const struct probe_points *points, u64 start, u64 end)
+{
+	array_for_each(point, &points->all) {
+		if (point->role == PROBE_RESTART ||
+		    (point->address >= start && point->address <= end))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The kernel emulates a push or a jump, and steps through other instructions at several times the
+ * cost. So go past those that change nothing but the flags, if a cheap one follows.
+ */
+static u64 cheapest_start(const struct binary *binary, u64 start)
+{
+	AUTO_BODY struct body body;
+	struct opcode opcode;
+	u64 cheap = 0;
+
+	if (body_read(&body, binary, start) || body.start != start)
+		return start;
+	body_follow(&body, 0);
+	while (body_decode(&body, cheap, &opcode) && opcode.only_sets_flags)
+		cheap += opcode.length;
+	if (cheap >= body.size || patch_objection_in(&body, cheap, &opcode) || !opcode.is_emulated)
+		return start;
+	body_for_each(&body, offset, &opcode)
+	{
+		if (opcode.target > start && opcode.target <= start + cheap)
+			return start;
+	}
+	return start + cheap;
 }
 
 static void add_start(struct probe_points *points, u64 start)
@@ -99,36 +133,57 @@ static void add_start(struct probe_points *points, u64 start)
 	add_point(points, start, PROBE_START);
 }
 
-const char *exits_find(struct probe_points *points, const struct binary *binary, u64 address,
-		       bool may_replace_return)
+const char *exits_find_start(struct probe_points *points, const struct binary *binary, u64 address)
 {
-	struct finder finder = { .binary = binary, .start = address, .points = points };
 	const char *objection = patch_objection(binary, address);
-	u64 start = 0, size;
 
 	points->all.count = 0;
 	points->is_incomplete = false;
+	if (!objection)
+		add_point(points, cheapest_start(binary, address), PROBE_START);
+	return objection;
+}
+
+/* On arm64 the kernel emulates a return, so a plain probe there costs no more. */
+static bool takes_return_probe(const struct binary *binary, u64 address, enum return_probe choice)
+{
+	GElf_Ehdr header;
+
+	if (choice == NO_RETURN_PROBE || !gelf_getehdr(binary->image->elf, &header) ||
+	    header.e_machine != EM_X86_64)
+		return false;
+	return choice == RETURN_PROBE_IS_SAFE || frame_allows_return_probe(binary, address);
+}
+
+const char *exits_find(struct probe_points *points, const struct binary *binary, u64 address,
+		       enum return_probe return_probe)
+{
+	struct finder finder = { .binary = binary, .start = address, .points = points };
+	const char *objection = exits_find_start(points, binary, address);
+	u64 start = 0, size;
+
 	if (objection)
 		return objection;
 	if (!image_function_bounds(binary->image, address, &start, &size) || start != address)
-		return start ? "it is not the start of a function" : "its function's end is not known";
+		return start ? "it is not the start of a function" :
+			       "its function's end is not known";
+	start = points->all.items[--points->all.count].address;
 	array_push(&finder.entries, address);
 	for (size_t i = 0; i < finder.entries.count; i++)
 		follow_entry(&finder, finder.entries.items[i]);
 	free(finder.entries.items);
+
+	bool is_plain = !has_point_in(points, address, start);
+
+	if (is_plain && takes_return_probe(binary, address, return_probe)) {
+		points->all.count = 0;
+		points->is_incomplete = false;
+		array_push(&points->all, (struct probe_point){ start, PROBE_RETURNED });
+		array_push(&points->all, (struct probe_point){ start, PROBE_START });
+		return NULL;
+	}
 	if (points->is_incomplete)
 		add_return_sites(points, binary, address);
-
-	bool has_restart = false;
-
-	array_for_each(point, &points->all)
-		has_restart |= point->role == PROBE_RESTART || point->address == address;
-	if (may_replace_return && !has_restart && frame_allows_return_probe(binary, address)) {
-		points->all.count = 0;
-		array_push(&points->all, (struct probe_point){ address, PROBE_RETURNED });
-		array_push(&points->all, (struct probe_point){ address, PROBE_START });
-	} else {
-		add_start(points, address);
-	}
+	add_start(points, is_plain ? start : address);
 	return NULL;
 }

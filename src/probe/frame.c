@@ -1,7 +1,6 @@
 #include "probe/frame.h"
 
-#include <fnmatch.h>
-
+#include "base/match.h"
 #include "unwind/row.h"
 
 #ifdef __x86_64__
@@ -24,21 +23,23 @@ bool frame_may_be_gone(const struct binary *binary, u64 address)
 	struct row row;
 
 	if (row_of(binary, address, &row))
-		return row.frame_register == REGISTER_SP && row.frame_offset == RETURN_ADDRESS_BYTES;
+		return row.frame_register == REGISTER_SP &&
+		       row.frame_offset == RETURN_ADDRESS_BYTES;
 	return !go_table_find(&binary->image->go, address, &go) || go.frame_size <= 0;
 }
 
 static bool may_touch_return_address(const struct opcode *opcode, const struct row *row)
 {
-	enum stack_base base = row->frame_register == REGISTER_SP ? FROM_STACK_POINTER :
-								    FROM_FRAME_POINTER;
+	enum stack_base base =
+		row->frame_register == REGISTER_SP ? FROM_STACK_POINTER : FROM_FRAME_POINTER;
 	s64 below_frame = (s64)row->frame_offset - opcode->stack_offset;
 
 	if (row->frame_register != REGISTER_SP && row->frame_register != REGISTER_FP)
 		return true;
 	if (opcode->pops && base == FROM_STACK_POINTER && row->frame_offset <= RETURN_ADDRESS_BYTES)
 		return true;
-	return opcode->stack_base == base && below_frame >= 0 && below_frame <= RETURN_ADDRESS_BYTES;
+	return opcode->stack_base == base && below_frame >= 0 &&
+	       below_frame <= RETURN_ADDRESS_BYTES;
 }
 
 /* It calls nothing, jumps nowhere else, and leaves its return address alone. */
@@ -51,11 +52,13 @@ static bool is_plain_leaf(const struct binary *binary, u64 address)
 	if (body_read(&body, binary, address) || body.file.e_machine != EM_X86_64)
 		return false;
 	body_follow(&body, 0);
-	body_for_each(&body, at, &opcode) {
+	body_for_each(&body, at, &opcode)
+	{
 		bool uses_stack = opcode.stack_base || opcode.pops;
 
 		if (opcode.is_call || opcode.is_indirect_jump || opcode.enters_kernel ||
-		    opcode.exposes_stack || (opcode.target && opcode.target - address >= body.size) ||
+		    opcode.exposes_stack ||
+		    (opcode.target && opcode.target - address >= body.size) ||
 		    (opcode.falls_through && at + opcode.length == body.size))
 			return false;
 		if (uses_stack && (!row_of(binary, address + at, &row) ||
@@ -63,15 +66,6 @@ static bool is_plain_leaf(const struct binary *binary, u64 address)
 			return false;
 	}
 	return true;
-}
-
-static bool is_like_any(const char *name, const char *const *patterns)
-{
-	for (; *patterns; patterns++) {
-		if (!name || !fnmatch(*patterns, name, 0))
-			return true;
-	}
-	return false;
 }
 
 static bool imports_any(Elf *elf, const char *const *patterns)
@@ -103,7 +97,7 @@ static bool uses_only_c_library(Elf *elf)
 					   elf_strptr(elf, header.sh_link, entry.d_un.d_val) :
 					   own[0];
 
-		if (entry.d_tag == DT_SONAME || !name || !is_like_any(name, own))
+		if (entry.d_tag == DT_SONAME || !is_like_any(name, own))
 			return false;
 	}
 	return is_program && dynamic;
@@ -113,7 +107,8 @@ static bool uses_only_c_library(Elf *elf)
 static bool handlers_are_harmless(const struct binary *binary)
 {
 	static const char *const unknown[] = { "dl*open", "dl*sym", "pthread_cancel", NULL };
-	static const char *const handling[] = { "*sigaction", "*signal", "sigset", "syscall", NULL };
+	static const char *const handling[] = { "*sigaction", "*signal", "sigset", "syscall",
+						NULL };
 	static const char *const leaving[] = { "*context",     "*longjmp*", "backtrace",
 					       "pthread_exit", "_Unwind_*", NULL };
 	Elf *elf = elf_open(binary->fd);

@@ -24,9 +24,9 @@ struct opcode {
 	bool begins_exclusive, ends_exclusive;
 
 	/* x86-64 only. */
-	u64 constant;	   /* that it loads */
+	u64 constant;	    /* that it loads */
 	bool exposes_stack; /* it copies or sets the stack pointer, other than for a frame */
-	bool pops;
+	bool pops, only_sets_flags, is_emulated;
 	enum stack_base stack_base; /* of its memory operand */
 	s64 stack_offset;
 

@@ -145,6 +145,11 @@ bool opcode_decode(const GElf_Ehdr *file, const u8 *bytes, size_t size, u64 addr
 		find_addresses(&decoded, operands, address, opcode);
 		find_stack_use(&decoded, operands, opcode);
 	}
+	opcode->only_sets_flags = decoded.mnemonic == ZYDIS_MNEMONIC_TEST ||
+				  decoded.mnemonic == ZYDIS_MNEMONIC_CMP ||
+				  decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+	opcode->is_emulated = opcode->target || (decoded.mnemonic == ZYDIS_MNEMONIC_PUSH &&
+						 operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER);
 	opcode->is_indirect_jump = is_jump && !opcode->target;
 	return true;
 }

@@ -16,6 +16,7 @@ static void process_reset(struct process *process, struct space *space, bool is_
 	space_put(process->space);
 	space_put(process->before_gap);
 	attachment_clear(&process->jit_map);
+	attachment_clear(&process->sites);
 	*process =
 		(struct process){ .pid = process->pid, .space = space, .is_complete = is_complete };
 }

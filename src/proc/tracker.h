@@ -23,7 +23,7 @@ struct process {
 	struct space *before_gap; /* what it had when changes were lost, until that is checked */
 	u64 gone_at, rechecked_at;
 	struct code_size code;
-	struct attachment jit_map;
+	struct attachment jit_map, sites;
 };
 
 struct pending_change {

@@ -9,6 +9,7 @@
 #include "proc/unmapped.h"
 #include "query/query.h"
 #include "resolve/nextrun.h"
+#include "resolve/sites.h"
 #include "resolve/types.h"
 #include "symbol/hints.h"
 #include "symbol/kernel.h"
@@ -35,6 +36,7 @@ struct resolver {
 	struct next_runs next_runs;
 	struct hints hints;
 	struct types types;
+	struct sites sites;
 
 	s64 wall_offset;
 	u64 next_wall_reading, next_sweep, sweeps;
@@ -140,21 +142,36 @@ static enum stack_end add_frames(struct resolver *resolver, struct code_reader *
 	return end;
 }
 
+/* Fills `resolver->frames`. */
+static enum stack_end unwind_sample(struct resolver *resolver, struct code_reader *reader,
+				    const struct raw_event *event, const struct raw_stack *stack,
+				    const struct frame *leaf)
+{
+	enum stack_end end = add_frames(resolver, reader, event, stack, leaf, &resolver->frames);
+
+	if (!stack || !stack_loan_has_ended(&stack->loan))
+		return end;
+
+	struct raw_stack copied = *stack;
+
+	copied.bytes = copied.loan.copy;
+	return add_frames(resolver, reader, event, &copied, leaf, &resolver->frames);
+}
+
 static void add_stack(struct resolver *resolver, struct code_reader *reader,
 		      const struct raw_sample *raw, struct sample *sample)
 {
-	sample->stack_end = add_frames(resolver, reader, raw->event, raw->stack, &sample->leaf,
-				       &resolver->frames);
-	if (raw->stack && stack_loan_has_ended(&raw->stack->loan)) {
-		struct raw_stack copied = *raw->stack;
-
-		copied.bytes = copied.loan.copy;
-		sample->stack_end = add_frames(resolver, reader, raw->event, &copied, &sample->leaf,
-					       &resolver->frames);
-	}
+	sample->stack_end = unwind_sample(resolver, reader, raw->event, raw->stack, &sample->leaf);
 	sample->stack = resolver->frames.all.items;
 	sample->depth = resolver->frames.all.count;
 	resolver->stack_ends[sample->stack_end]++;
+	if (raw->event->is_allocation && sample->depth) {
+		u32 skipped = sites_count_entry_frames(sample->stack, sample->depth);
+
+		sample->stack += skipped;
+		sample->depth -= skipped;
+		sample->leaf = sample->stack[0];
+	}
 }
 
 /* Returns false if the time did not go to an access of the event's kind. */
@@ -249,12 +266,23 @@ static const char *query_in(struct query_reader *reader, const struct raw_sample
 	return raw->statement ? query_of(reader, raw->statement) : NULL;
 }
 
-static void add_extras(struct resolver *resolver, const struct raw_sample *raw,
-		       struct sample *sample)
+static const char *site_of(struct resolver *resolver, const struct code_reader *reader,
+			   const struct raw_sample *raw, const struct sample *sample)
+{
+	if (raw->event->is_allocation)
+		return sites_name(&resolver->sites, sample->stack, sample->depth);
+	return sites_find(&resolver->sites, reader->process, sample->datum.address);
+}
+
+static void add_extras(struct resolver *resolver, const struct code_reader *reader,
+		       const struct raw_sample *raw, struct sample *sample)
 {
 	struct host *host = resolver->host;
 
 	sample->extras = resolver->extras;
+	if (resolver->options.sites && sample->has_datum)
+		resolver->extras[sample->extra_count++] =
+			field_of_text("site", site_of(resolver, reader, raw, sample));
 	if (resolver->options.cgroups)
 		resolver->extras[sample->extra_count++] =
 			field_of_text("cgroup", host->cgroup_name(host, raw->cgroup_id, raw->tid));
@@ -365,9 +393,28 @@ static void resolve_sample(struct raw_sink *input, const struct raw_sample *raw)
 		resolve_waker(resolver, raw->waker);
 	if (raw->unread_strings)
 		sample.fields = recover_strings(resolver, &reader, raw);
-	add_extras(resolver, raw, &sample);
+	add_extras(resolver, &reader, raw, &sample);
 	resolver_tally(resolver, raw->event->label.index)->samples++;
 	resolver->sink->sample(resolver->sink, &sample);
+}
+
+static void take_mapping(struct raw_sink *input, const struct raw_sample *raw, u64 start, u64 size)
+{
+	static const struct raw_event plain;
+	struct resolver *resolver = (struct resolver *)input;
+	struct frames *frames = &resolver->frames;
+
+	if (!resolver->options.sites)
+		return;
+	advance(resolver, raw->time);
+
+	struct code_reader reader = reader_for(resolver, raw);
+
+	frames->all.count = 0;
+	if (raw->stack)
+		unwind_sample(resolver, &reader, &plain, raw->stack, NULL);
+	sites_add(&resolver->sites, reader.process, start, size, frames->all.items,
+		  frames->all.count);
 }
 
 static void pass_loss(struct raw_sink *input, const struct raw_event *event, u64 time, u64 count)
@@ -396,6 +443,8 @@ static void take_change(struct raw_sink *input, const struct change *change)
 		tracker_advance(&resolver->tracker, change->time);
 		tracker_remap(&resolver->tracker, change->pid, change->mapping.start,
 			      change->mapping.end, change->new_start, change->new_end);
+		if (resolver->options.sites)
+			sites_remap(tracker_process(&resolver->tracker, change->pid), change);
 	} else {
 		tracker_announce(&resolver->tracker, change);
 	}
@@ -408,6 +457,7 @@ struct resolver *resolver_create(const struct resolver_options *options, struct 
 
 	resolver->input = (struct raw_sink){ .sample = resolve_sample,
 					     .loss = pass_loss,
+					     .mapping = take_mapping,
 					     .change = take_change };
 	resolver->options = *options;
 	resolver->host = host;
@@ -440,6 +490,7 @@ void resolver_destroy(struct resolver *resolver)
 	regions_deinit(&resolver->regions);
 	hints_deinit(&resolver->hints);
 	types_deinit(&resolver->types);
+	sites_deinit(&resolver->sites);
 	query_reader_deinit(&resolver->query);
 	query_reader_deinit(&resolver->waker_query);
 	free(resolver->fields.items);

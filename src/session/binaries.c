@@ -70,9 +70,8 @@ static int open_by_path(const struct root *root, const char *wanted, char **path
 	return fd;
 }
 
-int binary_open(struct binary *binary, const char *name, const struct target *target)
+bool binary_try_open(struct binary *binary, const char *name, u32 tid)
 {
-	u32 tid = target ? view_of(target) : (u32)getpid();
 	AUTO_FREE char *path = NULL;
 	struct live_host live;
 	struct files files;
@@ -93,6 +92,13 @@ int binary_open(struct binary *binary, const char *name, const struct target *ta
 	root_put(root);
 	files_deinit(&files);
 	live_host_deinit(&live);
+	return binary->image && binary->image->elf;
+}
+
+int binary_open(struct binary *binary, const char *name, const struct target *target)
+{
+	if (binary_try_open(binary, name, target ? view_of(target) : (u32)getpid()))
+		return 0;
 	if (!binary->image && !target)
 		return log_error(
 			"no file '%s'%s: give its path, which 'readlink /proc/PID/exe' shows for a running program",
@@ -101,5 +107,5 @@ int binary_open(struct binary *binary, const char *name, const struct target *ta
 		return log_error(
 			"cannot probe '%s': the target has no such file; give its path as the target sees it",
 			name);
-	return binary->image->elf ? 0 : log_error("cannot probe %s: it is not an ELF file", path);
+	return log_error("cannot probe %s: it is not an ELF file", binary->image->path);
 }

@@ -9,3 +9,6 @@
  * /proc/self/fd/N, so the descriptor stays open; the caller destroys the image.
  */
 int binary_open(struct binary *binary, const char *name, const struct target *target);
+
+/* The same, as one thread sees it, and in silence. */
+bool binary_try_open(struct binary *binary, const char *name, u32 tid);

@@ -11,6 +11,7 @@
 #include "probe/find.h"
 #include "probe/patch.h"
 #include "session/binaries.h"
+#include "session/usdt.h"
 
 /* The functions of a pattern that were left out. */
 struct shortfalls {
@@ -19,32 +20,34 @@ struct shortfalls {
 	u64 refused_address;
 };
 
-/*
- * Between these versions, a return probe can kill a process that has a shadow stack or a seccomp
- * filter. The address that it plants would also mislead other events' stacks, and other calls.
- */
-static bool may_replace_returns(const struct event_list *events)
+bool functions_may_replace_returns(const struct event_list *events)
 {
 	struct utsname machine;
 	size_t misled = 0;
 
+	/* There it can kill a process that has a shadow stack or a seccomp filter. */
 	uname(&machine);
 	if (strverscmp(machine.release, "6.6") >= 0 && strverscmp(machine.release, "6.14") < 0)
 		return false;
 	array_for_each(event, &events->events)
-		misled += events->options.stacks || event->kind == &call_kind;
-	return misled == 1;
+		misled += !event->kind->is_allocation &&
+			  (events->options.stacks || event->kind == &call_kind);
+	return misled + event_list_has_allocations(events) == 1;
 }
 
-static void add_site(struct event *event, const struct binary *binary, u32 function,
-		     struct probe_point point)
+void functions_add_sites(struct event *event, const struct binary *binary,
+			 const struct probe_points *points, u32 function)
 {
-	const GElf_Phdr *segment = image_segment_at(binary->image, point.address);
+	array_for_each(point, &points->all) {
+		const GElf_Phdr *segment = image_segment_at(binary->image, point->address);
 
-	array_push(&event->sites, (struct probe_site){ .offset = point.address - segment->p_vaddr +
-								 segment->p_offset,
-						       .function = function,
-						       .role = point.role });
+		array_push(&event->sites,
+			   (struct probe_site){ .fd = binary->fd,
+						.offset = point->address - segment->p_vaddr +
+							  segment->p_offset,
+						.function = function,
+						.role = point->role });
+	}
 }
 
 static void add_function(struct event *event, const struct binary *binary,
@@ -52,16 +55,15 @@ static void add_function(struct event *event, const struct binary *binary,
 			 struct shortfalls *shortfalls)
 {
 	struct probe_points points = {};
-	u32 number = event->sites.count;
-	const char *objection =
-		event->kind->is_call ?
-			exits_find(&points, binary, function->address, may_replace_return) :
-			patch_objection(binary, function->address);
+	enum return_probe return_probe =
+		may_replace_return ? RETURN_PROBE_IF_SAFE : NO_RETURN_PROBE;
+	const char *objection = event->kind->is_call ? exits_find(&points, binary,
+								  function->address, return_probe) :
+						       patch_objection(binary, function->address);
 
 	if (!objection && !event->kind->is_call)
 		array_push(&points.all, (struct probe_point){ function->address, PROBE_START });
-	array_for_each(point, &points.all)
-		add_site(event, binary, number, *point);
+	functions_add_sites(event, binary, &points, event->sites.count);
 	free(points.all.items);
 	event->may_end_elsewhere |= points.is_incomplete;
 	if (objection && !shortfalls->refused++) {
@@ -76,7 +78,7 @@ static int finish_event(struct event *event, const struct binary *binary, bool i
 	struct perf_event_attr *attr = &event->encodings[0].attr;
 
 	free(event->probe_file);
-	event->probe_file = xasprintf("/proc/self/fd/%d", binary->fd);
+	event->probe_file = probe_site_path(event->sites.items);
 	attr->uprobe_path = (u64)event->probe_file;
 	attr->probe_offset = event->sites.items[0].offset;
 	if (gelf_getclass(binary->image->elf) == ELFCLASS32) {
@@ -238,7 +240,7 @@ static int add_kernel_functions(struct event_list *list, const struct event *pat
 
 int functions_resolve(struct event_list *events, const struct target *target)
 {
-	bool may_replace_return = may_replace_returns(events);
+	bool may_replace_return = functions_may_replace_returns(events);
 	typeof(events->events) typed = events->events;
 	AUTO_FREE u32 *new_indexes = xcalloc(typed.count, sizeof(*new_indexes));
 	int result = 0;
@@ -253,9 +255,12 @@ int functions_resolve(struct event_list *events, const struct target *target)
 			array_push(&events->events, *event);
 			continue;
 		}
-		result = event->probe_file ?
-				 add_user_functions(events, event, target, may_replace_return) :
-				 add_kernel_functions(events, event);
+		if (event->kind->is_usdt)
+			result = usdt_add_events(events, event, target);
+		else if (event->probe_file)
+			result = add_user_functions(events, event, target, may_replace_return);
+		else
+			result = add_kernel_functions(events, event);
 		event_deinit(event);
 	}
 	free(typed.items);

@@ -4,8 +4,8 @@
 #include "capture/uprobe.h"
 #include "capture/usdt.h"
 #include "proc/debugger.h"
+#include "session/allocators.h"
 #include "session/functions.h"
-#include "session/usdt.h"
 
 static bool is_in_file(const struct event *event)
 {
@@ -15,8 +15,14 @@ static bool is_in_file(const struct event *event)
 /* Each would take the other's trap for the original instruction, and one would put it back. */
 static int check_users_of_file(const struct event *event)
 {
-	struct debugged user = debugger_among_users(event->probe_file);
+	struct debugged user = {};
 
+	for (size_t i = 0; i < event->sites.count && !user.pid; i++) {
+		AUTO_FREE char *path = probe_site_path(&event->sites.items[i]);
+
+		if (!i || event->sites.items[i].fd != event->sites.items[i - 1].fd)
+			user = debugger_among_users(path);
+	}
 	if (!user.pid)
 		return 0;
 	return log_error(
@@ -51,9 +57,9 @@ static int check_debuggers(const struct event_list *events, const struct target 
 
 int probes_resolve(struct event_list *events, const struct target *target)
 {
-	return functions_resolve(events, target)    ?:
-		       usdt_resolve(events, target) ?:
-						      check_debuggers(events, target);
+	return functions_resolve(events, target)	  ?:
+		       allocators_resolve(events, target) ?:
+							    check_debuggers(events, target);
 }
 
 /* Returns a process that runs on without the thread through which it was probed, or 0. */

@@ -1,5 +1,6 @@
 #include "session/returns.h"
 
+#include "base/claim.h"
 #include "base/fs.h"
 #include "capture/uprobe.h"
 #include "probe/callers.h"
@@ -13,7 +14,7 @@ struct known_binary {
 	bool is_usable;
 };
 
-static const struct binary *binary_of(struct returns *returns, const struct run *run,
+static const struct binary *binary_of(struct returns *returns, u32 tid,
 				      const struct reported_mapping *mapping)
 {
 	struct known_binary added = { .inode = mapping->inode };
@@ -24,23 +25,17 @@ static const struct binary *binary_of(struct returns *returns, const struct run 
 			return known->is_usable ? &known->binary : NULL;
 	}
 	added.path = xstrdup(mapping->path);
-	added.is_usable = !binary_open(&added.binary, mapping->path, &run->target) &&
+	added.is_usable = binary_try_open(&added.binary, mapping->path, tid) &&
 			  !fstat(added.binary.fd, &status) && status.st_ino == mapping->inode;
 	array_push(&returns->binaries, added);
-	return binary_of(returns, run, mapping);
+	return binary_of(returns, tid, mapping);
 }
 
-static bool is_probed(const struct event *event, const struct binary *binary,
-		      const struct probe_site *wanted)
+static bool is_probed(const struct event *event, const struct probe_site *wanted)
 {
-	struct stat own, other;
-
-	if (stat(event->probe_file, &own) || fstat(binary->fd, &other) ||
-	    own.st_ino != other.st_ino)
-		return false;
 	array_for_each(site, &event->sites) {
 		if (site->offset == wanted->offset && site->function == wanted->function)
-			return true;
+			return is_same_regular_file(site->fd, wanted->fd);
 	}
 	return false;
 }
@@ -48,21 +43,19 @@ static bool is_probed(const struct event *event, const struct binary *binary,
 static void plant(struct returns *returns, struct run *run, const struct record *record,
 		  const struct reported_mapping *mapping)
 {
-	const struct binary *binary = binary_of(returns, run, mapping);
-	const struct probe_site site = { .offset = record->ip - mapping->start + mapping->offset,
+	const struct binary *binary = binary_of(returns, record->tid, mapping);
+	const struct probe_site site = { .fd = binary ? binary->fd : -1,
+					 .offset = record->ip - mapping->start + mapping->offset,
 					 .function = record->period,
 					 .role = PROBE_RETURN_SITE };
 	const GElf_Phdr *segment = binary ? image_code_at_offset(binary->image, site.offset) : NULL;
 
 	/* The address came from the target's stack, so it may be anything. */
-	if (!segment || is_probed(&run->events.events.items[record->event], binary, &site) ||
+	if (!segment || is_probed(&run->events.events.items[record->event], &site) ||
 	    !callers_is_return_site(binary, site.offset - segment->p_offset + segment->p_vaddr) ||
 	    debugger_of_thread(record->tid))
 		return;
-
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", binary->fd);
-
-	uprobes_add_site(run->target.uprobes.data, record->event, path, &site, record->pid);
+	uprobes_add_site(run->target.uprobes.data, record->event, &site, record->pid);
 	returns->planted++;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "capture/live_blocks.h"
 #include "capture/oneshot.h"
 #include "proc/debugger.h"
 
@@ -10,6 +11,20 @@
 #define DRAIN_EVERY_NS (100 * NS_PER_MS)
 #define FIRST_DRAIN_NS (5 * NS_PER_MS)
 #define MAX_HELD_FILES 4096
+
+/* A block that has been freed by now is never unwound for `leaks`. */
+static void add_allocation(struct sampler *sampler, const struct record *record)
+{
+	const struct event_list *list = &sampler->run.events;
+
+	for (u32 i = 0; i < list->events.count; i++) {
+		const struct event_kind *kind = list->events.items[i].kind;
+
+		if (kind == &leaks_kind ? leaks_expect(&sampler->leaks, record) :
+					  kind == &alloc_kind && record->period)
+			converter_add_sample(&sampler->converter, record, i);
+	}
+}
 
 static void on_record(void *context, const struct record *record)
 {
@@ -22,6 +37,13 @@ static void on_record(void *context, const struct record *record)
 			    record->kind == RECORD_LOSS ? record->period : 1);
 	queries_see_record(&sampler->queries, record);
 	converter_add_record(&sampler->converter, record);
+	if (record->kind == RECORD_ALLOCATION)
+		add_allocation(sampler, record);
+	if (record->kind == RECORD_REMAP && sampler->leaks.program) {
+		const struct change change = converter_remap_of(record);
+
+		leaks_remap(&sampler->leaks, &change);
+	}
 }
 
 static void on_change(void *context, const struct change *change)
@@ -139,6 +161,12 @@ int sampler_open(struct sampler *sampler, const struct run_options *options,
 				    event_list_has_kind(&run->events, &syscall_exit_kind) ||
 				    event_list_has_kind(&run->events, &syscall_kind);
 	sampler->has_where = options->where;
+	for (u32 i = 0; i < run->events.events.count; i++) {
+		if (run->events.events.items[i].kind != &leaks_kind)
+			continue;
+		leaks_init(&sampler->leaks, &run->capture.program, i, sink);
+		sink = &sampler->leaks.sink;
+	}
 	sampler->resolver = resolver_create(&resolving, open_host(sampler), sink);
 	converter_init(&sampler->converter, &run->events, &options->capture.program,
 		       resolver_input(sampler->resolver));
@@ -183,6 +211,14 @@ int sampler_finish(struct sampler *sampler)
 	audit_reach(&sampler->audit, UINT64_MAX);
 	sampler->elapsed = capture_end_time(capture) - capture_start_time(capture);
 	sampler->skipped_runs = program_misses(&capture->program);
+	if (event_list_has_allocations(&sampler->run.events))
+		sampler->probe_cost = live_blocks_probe_cost(&capture->program);
+	if (sampler->leaks.program) {
+		leaks_finish(&sampler->leaks, capture_end_time(capture),
+			     resolver_wall_time(sampler->resolver, capture->reached));
+		resolver_tally(sampler->resolver, sampler->leaks.event)->samples =
+			sampler->leaks.count;
+	}
 	return status;
 }
 
@@ -195,6 +231,7 @@ void sampler_deinit(struct sampler *sampler)
 		converter_deinit(&sampler->converter);
 		live_host_deinit(&sampler->live);
 	}
+	leaks_deinit(&sampler->leaks);
 	returns_deinit(&sampler->returns);
 	run_deinit(&sampler->run);
 }

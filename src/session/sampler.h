@@ -6,6 +6,7 @@
 #include "resolve/resolver.h"
 #include "session/audit.h"
 #include "session/returns.h"
+#include "session/leaks.h"
 #include "session/queries.h"
 #include "session/run.h"
 
@@ -16,11 +17,12 @@ struct sampler {
 	struct resolver *resolver; /* NULL until the run is open */
 	struct audit audit;
 	struct returns returns;
+	struct leaks leaks; /* its `program` is NULL without that event */
 	struct queries queries;
 
 	u64 next_drain;
 	bool has_where, has_refused_breakpoint;
-	u64 elapsed, skipped_runs; /* set by sampler_finish() */
+	u64 elapsed, skipped_runs, probe_cost; /* set by sampler_finish() */
 };
 
 /* Follows run_prepare() on `sampler->run`. */

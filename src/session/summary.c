@@ -157,6 +157,22 @@ static void print_event(const struct sampler *sampler, size_t index)
 	print_timer_figures(event->name, resolver_tally(sampler->resolver, index));
 }
 
+static void print_allocations(const struct sampler *sampler)
+{
+	const struct leaks *leaks = &sampler->leaks;
+
+	if (sampler->probe_cost)
+		log_note(
+			"the probes on the allocator took about %.3f s from the target, or %.1f%% of a CPU",
+			(double)sampler->probe_cost / NS_PER_SEC,
+			percent(sampler->probe_cost, sampler->elapsed));
+	if (leaks->count)
+		log_note(
+			"about %lu bytes are still allocated: half of them for %.2f s or more, and the oldest for %.2f s",
+			leaks->bytes, (double)leaks->median_age / NS_PER_SEC,
+			(double)leaks->greatest_age / NS_PER_SEC);
+}
+
 static bool has_children(const struct target *target)
 {
 	struct ids pids = {};
@@ -186,6 +202,11 @@ static void explain_few_samples(const struct sampler *sampler, u64 records)
 			"hint: the target did little or nothing itself, but it has children; add --children, or use --cgroup");
 	else if (records)
 		return;
+	else if (first->kind == &leaks_kind && sampler->run.target_has_gone)
+		log_note(
+			"no samples: the target exited, which frees everything; end the run before that, with -d or Ctrl-C");
+	else if (first->kind == &leaks_kind)
+		log_note("no samples: whatever the target allocated during the run, it freed");
 	else if (sampler->has_where)
 		log_note("no samples: nothing that the target did passed --where");
 	else if (first->kind->rate != RATE_PERIODIC)
@@ -227,6 +248,7 @@ void summary_print(const struct sampler *sampler)
 		records += sum_of(resolver_tally(sampler->resolver, i)->verdicts + TIMER_NO_ACCESS,
 				  TIMER_IN_KERNEL);
 	}
+	print_allocations(sampler);
 	print_unreadable(sampler);
 	queries_explain(&sampler->queries);
 	resolver_print_hints(sampler->resolver);
@@ -296,6 +318,10 @@ void summary_add_json(const struct sampler *sampler, struct buffer *out)
 		",\"skipped\":%lu,\"mapping_gaps\":%lu,\"unreadable_files\":%lu,\"unreadable_processes\":%lu",
 		sampler->skipped_runs + figures_of(sampler, 0, count).skipped, totals.mapping_gaps,
 		totals.unreadable_files, totals.unreadable_processes);
+	if (event_list_has_allocations(&sampler->run.events)) {
+		buffer_add_text(out, ",\"probe_cost\":");
+		buffer_add_seconds(out, sampler->probe_cost);
+	}
 	if (totals.has_stacks)
 		buffer_printf(out, ",\"stacks\":{\"root\":%lu,\"truncated\":%lu,\"broken\":%lu}",
 			      ends[STACK_ROOT], ends[STACK_TRUNCATED], ends[STACK_BROKEN]);

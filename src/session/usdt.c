@@ -133,12 +133,13 @@ static int add_sites(struct event *event, struct usdt_probe probe, const struct 
 		if (objection)
 			return log_error("cannot set '%s' at %#lx in %s: %s", event->name,
 					 note->address, binary->image->path, objection);
-		array_push(&event->sites, (struct probe_site){ .offset = offset });
+		array_push(&event->sites,
+			   (struct probe_site){ .fd = binary->fd, .offset = offset });
 		attr->probe_offset = offset;
 		attr->config = semaphore << USDT_SEMAPHORE_SHIFT;
 	}
 	free(event->probe_file);
-	event->probe_file = xasprintf("/proc/self/fd/%d", binary->fd);
+	event->probe_file = probe_site_path(event->sites.items);
 	attr->uprobe_path = (u64)event->probe_file;
 	return 0;
 }
@@ -204,8 +205,7 @@ static int check_count(const struct event *typed, const struct search *search)
 	return 0;
 }
 
-static int add_events(struct event_list *list, const struct event *typed,
-		      const struct target *target)
+int usdt_add_events(struct event_list *list, const struct event *typed, const struct target *target)
 {
 	struct search search;
 	int result = search_init(&search, typed->probe_file, target) ?: check_count(typed, &search);
@@ -214,29 +214,6 @@ static int add_events(struct event_list *list, const struct event *typed,
 		result = add_event(list, typed, &search, search.found.items[i]);
 	search_deinit(&search);
 	return result;
-}
-
-int usdt_resolve(struct event_list *events, const struct target *target)
-{
-	typeof(events->events) typed = events->events;
-	AUTO_FREE u32 *new_indexes = xcalloc(typed.count, sizeof(*new_indexes));
-	int result = 0;
-
-	events->events = (typeof(typed)){};
-	for (size_t i = 0; i < typed.count; i++) {
-		struct event *event = &typed.items[i];
-
-		new_indexes[i] = events->events.count;
-		event->group = new_indexes[event->group];
-		if (!event->kind->is_usdt || result) {
-			array_push(&events->events, *event);
-			continue;
-		}
-		result = add_events(events, event, target);
-		event_deinit(event);
-	}
-	free(typed.items);
-	return result ?: event_list_check_count(events);
 }
 
 static void describe_probe(struct buffer *text, struct usdt_probe probe)

@@ -4,8 +4,9 @@
 #include "event/event.h"
 #include "proc/target.h"
 
-/* Replaces each usdt: event with one for each probe that it matches. */
-int usdt_resolve(struct event_list *events, const struct target *target);
+/* Appends an event for each probe that a usdt: event matches. */
+int usdt_add_events(struct event_list *list, const struct event *typed,
+		    const struct target *target);
 
 /* Visits the probes of FILE or FILE:[PROVIDER:]NAME on this machine, with their arguments. */
 int usdt_list(const char *wanted, name_visitor *visit, void *context);

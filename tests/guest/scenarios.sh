@@ -41,6 +41,8 @@ run kernel-call -g -e 'call:kernel:do_sys_openat2[_,path:string]' -- timed opens
 run ifunc -e 'call:/lib/libc.so.6:strlen[text:string]' -- timed delays 3
 run usdt -g --queries -e 'usdt:/bin/usdt:sale__start[n:int,item:string],usdt:/bin/usdt:twelve' \
 	--where 'n==-1 || arg11==1' -- usdt 2
+run sites -e page-faults --sites -- leaky sites
+run leaks -e leaks -d 2 -- sh -c '(echo; sleep 3) | leaky family 0'
 
 # tgprof is killed while each of these is inside its probed function.
 mkfifo lines

@@ -139,6 +139,18 @@ def test_usdt(guest):
 
 
 @everywhere
+def test_leaks_and_sites(guest):
+    leaks = {leak["sym"]: leak["period"] for leak in outcome(guest, "leaks").of(comm="leaky")}
+    assert [leaks[name] for name in ("by_calloc", "by_realloc", "by_trimmed_mmap")] == [
+        1010,
+        90006,
+        3 * 4096,
+    ]
+    assert not {"before_realloc", "for_other_thread", "by_unmapped_mmap"} & {*leaks}
+    assert {*outcome(guest, "sites").count("site")} >= {"load_orders", "map_index"}
+
+
+@everywhere
 def test_a_watchpoint(guest):
     assert len(outcome(guest, "watchpoint").of(data="watched+0x0", sym="probed")) == 20
 
