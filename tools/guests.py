@@ -39,7 +39,7 @@ ARM64_PACKAGES = [
     "zlib1g-dev",
 ]
 WORKLOADS = ["calls", "faults", "spinner", "stacks", "threads", "waits"]
-WORKLOADS += ["timed", "leaf", "throws", "goroutines", "usdt"]
+WORKLOADS += ["timed", "leaf", "throws", "goroutines", "usdt", "leaky"]
 MODULE = "brd"
 SCRIPTS = ROOT / "tests/guest"
 STANDIN = SCRIPTS / "standin"
