@@ -90,6 +90,7 @@ void module_destroy(void *pointer)
 	if (!module)
 		return;
 	table_clear(&module->sites, site_destroy);
+	attachment_clear(&module->types);
 	destroy_dwarf(module->dwarf);
 	if (module->debug_frame) {
 		cfi_deinit(&module->debug_frame->table);

@@ -31,7 +31,8 @@ struct module {
 	struct file_view view;
 	struct module_dwarf *dwarf;
 	struct module_debug_frame *debug_frame;
-	size_t late_bytes; /* that those two have read */
+	struct attachment types; /* for memory/dwarf_types.h */
+	size_t late_bytes;	 /* that those have read */
 };
 
 /* Call it after the files, and the vDSO's module, are destroyed. */
