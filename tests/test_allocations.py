@@ -61,7 +61,7 @@ def test_a_small_leak_beside_a_thousand_times_more(start, watch, allocator):
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_every_way_to_allocate_and_to_free(start, watch, allocator):
     result = watch(start(program(allocator), "family", 0), "-e", "leaks/period=1/")
-    own = [leak for leak in result.samples if "pthread_create" not in " ".join(map(str, names(leak)))]
+    own = [leak for leak in result.samples if "pthread_create" not in str(names(leak))]
     assert all(leak["period"] == leak["fields"]["size"] for leak in own)
     assert bytes_by_function(leak for leak in own if "family" in names(leak)) == {
         "by_calloc": 1010,
@@ -114,16 +114,16 @@ def test_sites_of_merged_mappings(start, profile, allocator):
 
 @pytest.mark.needs("redis-server")
 def test_keys_that_redis_never_deletes(attach, cleanup):
-    server = cleanup.enter_context(running(["redis-server", "--port", 0, "--unixsocket", "s", "--save", ""]))
+    command = ["redis-server", "--port", 0, "--unixsocket", "s", "--save", ""]
+    server = cleanup.enter_context(running(command))
     wait_until(lambda: os.path.exists("s"), "Redis")
 
     def used():
         return int(re.search(r"used_memory:(\d+)", output_of("redis-cli", "-s", "s", "info"))[1])
 
     keys = 3000
-    commands = "".join(
-        f"set key:{n} {'v' * 200}\r\nsetrange scratch 199999 x\r\ndel scratch\r\n" for n in range(keys)
-    )
+    scratch = "setrange scratch 199999 x\r\ndel scratch\r\n"
+    commands = "".join(f"set key:{n} {'v' * 200}\r\n{scratch}" for n in range(keys))
     before = used()
     profiler = attach("-p", server.pid, "-e", "leaks")
     output_of("redis-cli", "-s", "s", "--pipe", input=commands)

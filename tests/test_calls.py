@@ -83,10 +83,13 @@ def test_a_caller_that_only_the_run_shows_is_followed(start, profile):
         (["timed", "jumps", 10], "timed:may_jump", 60, 5, 5),
         (["timed", "fibers", 4], "timed:yielding", 24, 12, 3),
         (["throws"], "throws:shop::price", 95, 30, 10),
-        pytest.param(["goroutines"], "goroutines:main.handle", 318, 6, 2, marks=pytest.mark.needs("go")),
+        (["goroutines"], "goroutines:main.handle", 318, 6, 2),
     ],
 )
-def test_calls_that_leave_their_stack(start, attach, profile, command, function, total, calls, unfinished):
+@pytest.mark.needs("go", "g++")
+def test_calls_that_leave_their_stack(
+    start, attach, profile, command, function, total, calls, unfinished
+):
     assert start(*command).finish()[-1] == {"total": total}
     result = profile(start(*command), "-g", "-e", "call:" + function)
     assert result.truth[-1] == {"total": total}
@@ -103,7 +106,8 @@ def test_calls_that_leave_their_stack(start, attach, profile, command, function,
 
 @pytest.mark.needs("go")
 def test_gos_arguments_and_moving_stacks(start, profile):
-    events = "call:goroutines:main.handle[name:string,id:long],call:goroutines:main.grow[depth:long]"
+    events = "call:goroutines:main.handle[name:string,id:long]"
+    events += ",call:goroutines:main.grow[depth:long]"
     result = profile(start(build("goroutines", "-ldflags=-s -w")), "-g", "-e", events)
     handled = sorted(tuple(call["fields"].values()) for call in result.of(sym="main.handle"))
     assert handled == [("order", id, id + 50) for id in (0, 1, 2, 4, 5, 6)]

@@ -64,7 +64,7 @@ def warm_memory() -> None:
 
 @contextlib.contextmanager
 def on_one_cpu() -> Iterator[None]:
-    """For all that is started meanwhile. Where threads happen to run is most of a server's noise."""
+    """For all that is started meanwhile. Where its threads run is much of a server's noise."""
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(allowed)})
     try:

@@ -10,7 +10,7 @@ void calls_configure(struct tgprof_bpf *skeleton, const struct program_options *
 	const typeof(skeleton->maps) *maps = &skeleton->maps;
 	bool has_calls = event_list_has_calls(list);
 	/* Whether each string was readable, and then the strings. */
-	u32 string_bytes = sizeof(u64) + settings->saved_strings * SAVED_STRING;
+	u32 string_bytes = sizeof(u64) + (u64)settings->saved_strings * SAVED_STRING;
 
 	settings->adds_up_lengths = has_calls && options->adds_up_lengths;
 	bpf_map__set_autocreate(maps->open_calls, has_calls || settings->samples_allocations);

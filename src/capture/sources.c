@@ -289,7 +289,7 @@ int sources_open_cpu(struct sources *sources, u32 cpu)
 int sources_attach_site(struct sources *sources, u32 index, const struct probe_site *site, u32 tid)
 {
 	const struct event *event = &sources->events->events.items[index];
-	AUTO_FREE char *path = event->kind->is_uprobe ? probe_site_path(site) : NULL;
+	AUTO_FREE char *path = site && event->kind->is_uprobe ? probe_site_path(site) : NULL;
 	struct perf_event_attr attr = event->encodings[0].attr;
 	int cpu = tid ? -1 : MAX(sched_getcpu(), 0);
 

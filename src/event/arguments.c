@@ -4,14 +4,23 @@
 
 #include "base/log.h"
 
+/* The defaults for a result, and for an argument. */
+enum {
+	TYPE_LONG,
+	TYPE_POINTER
+};
+
 static const struct argument_type {
 	const char *name;
 	enum field_type type;
 	u16 size;
 } types[] = {
-	{ "string", FIELD_TEXT, sizeof(u64) },	     { "int", FIELD_SIGNED, sizeof(u32) },
-	{ "unsigned", FIELD_UNSIGNED, sizeof(u32) }, { "long", FIELD_SIGNED, sizeof(u64) },
-	{ "size_t", FIELD_UNSIGNED, sizeof(u64) },   { "pointer", FIELD_HEX, sizeof(u64) },
+	[TYPE_LONG] = { "long", FIELD_SIGNED, sizeof(u64) },
+	[TYPE_POINTER] = { "pointer", FIELD_HEX, sizeof(u64) },
+	{ "string", FIELD_TEXT, sizeof(u64) },
+	{ "int", FIELD_SIGNED, sizeof(u32) },
+	{ "unsigned", FIELD_UNSIGNED, sizeof(u32) },
+	{ "size_t", FIELD_UNSIGNED, sizeof(u64) },
 };
 
 static const struct argument_type *find_type(const char *name)
@@ -104,14 +113,14 @@ static int check_strings(const struct event *event)
 
 int arguments_add(struct event *event, const char *list, u32 count, bool has_result)
 {
-	const struct argument_type *result = find_type("long");
+	const struct argument_type *result = &types[TYPE_LONG];
 	AUTO_FREE char *copy = list ? xstrdup(list) : NULL;
 	u32 index = 0;
 
 	for (; !list && index < count; index++) {
 		AUTO_FREE char *name = xasprintf("arg%u", index);
 
-		add_value(event, name, find_type("pointer"), index);
+		add_value(event, name, &types[TYPE_POINTER], index);
 	}
 	for (char *rest = copy; rest;) {
 		char *item = trim(strsep(&rest, ","));
@@ -123,7 +132,7 @@ int arguments_add(struct event *event, const char *list, u32 count, bool has_res
 		if (streq(item, RESULT_FIELD) && !has_result)
 			return log_error("'%s' has no result: call:FILE:FUNCTION has one",
 					 event->name);
-		if (streq(item, RESULT_FIELD))
+		if (type && streq(item, RESULT_FIELD))
 			result = type;
 		else if (index++ == count)
 			return log_error("'%s' has too many arguments: it can give %u", event->name,

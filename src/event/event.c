@@ -68,15 +68,13 @@ static void choose_rate(struct event *event, const struct event_options *options
 		return;
 	if (event->kind->rate == RATE_WEIGHTED || event->kind->rate == RATE_FIXED)
 		event->period = 1;
-	else if (event->kind->rate == RATE_BY_SIZE)
-		event->period = options->period;
 	else if (event->kind->rate == RATE_THINNED)
 		event->period = options->period ?: 1;
-	else if (options->frequency)
+	else if (options->frequency && event->kind->rate == RATE_PERIODIC)
 		event->frequency = options->frequency;
 	else if (options->period)
 		event->period = options->period;
-	else
+	else if (event->kind->rate == RATE_PERIODIC)
 		event->frequency = event->memory_op ? MEMORY_FREQUENCY : DEFAULT_FREQUENCY;
 }
 

@@ -328,9 +328,10 @@ static const struct waker *resolve_waker(struct resolver *resolver, const struct
 	if (context->stack) {
 		struct code_reader reader = reader_for(resolver, context);
 		struct frames *frames = &resolver->waker_frames;
+		const struct frame leaf = frame_at(context->ip, &resolver->code.unmapped.place);
 
-		waker->stack_end =
-			add_frames(resolver, &reader, context->event, context->stack, NULL, frames);
+		waker->stack_end = add_frames(resolver, &reader, context->event, context->stack,
+					      &leaf, frames);
 		waker->stack = frames->all.items;
 		waker->depth = frames->all.count;
 	}
@@ -412,7 +413,8 @@ static void take_mapping(struct raw_sink *input, const struct raw_sample *raw, u
 
 	frames->all.count = 0;
 	if (raw->stack)
-		unwind_sample(resolver, &reader, &plain, raw->stack, NULL);
+		unwind_sample(resolver, &reader, &plain, raw->stack,
+			      &(struct frame){ .ip = raw->ip });
 	sites_add(&resolver->sites, reader.process, start, size, frames->all.items,
 		  frames->all.count);
 }

@@ -103,7 +103,8 @@ def test_calls_through_recursion_and_tail_calls(guest):
 
 @everywhere
 @pytest.mark.parametrize(
-    "name,total,calls", [("jumps", 60, 5), ("fibers", 24, 12), ("throws", 95, 30), ("goroutines", 318, 6)]
+    "name,total,calls",
+    [("jumps", 60, 5), ("fibers", 24, 12), ("throws", 95, 30), ("goroutines", 318, 6)],
 )
 def test_calls_that_leave_their_stack_compute_the_same(guest, name, total, calls):
     result = outcome(guest, name)

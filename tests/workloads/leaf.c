@@ -1,17 +1,17 @@
 /* A program in which the kernel's return probe is safe, and a function in which it is not. */
 #include "workload.h"
 
-KEEP long work(long number)
+PROBED(long work(long number))
 {
 	return number * 3 + 1;
 }
 
-KEEP long wrap(long number)
+PROBED(long wrap(long number))
 {
 	return work(number) + 1;
 }
 
-KEEP void *own_caller(void)
+PROBED(void *own_caller(void))
 {
 	return __builtin_return_address(0);
 }

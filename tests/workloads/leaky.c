@@ -120,7 +120,8 @@ static void sites(double unused)
 	touch("load_customers", customers);
 	free(orders);
 	touch("map_index", map_index());
-	touch("load_customers", (char *)realloc(customers, 200 * MB) + 100 * MB);
+	customers = realloc(customers, 200 * MB);
+	touch("load_customers", customers + 100 * MB);
 	free(older);
 }
 

@@ -9,7 +9,7 @@
 #include "workload.h"
 
 #define FIBERS 3
-#define FIBER_STACK (64 * 1024)
+#define FIBER_STACK (16 * PAGE)
 
 /* Says how long the call took by its caller's clock. */
 #define TIMED(name, call)                                                               \
@@ -20,7 +20,7 @@
 		say("{\"call\":\"%s\",\"ret\":%ld,\"took\":%.9f}", name, result, took); \
 	})
 
-KEEP long serve(int microseconds, const char *request)
+PROBED(long serve(int microseconds, const char *request))
 {
 	if (microseconds)
 		usleep(microseconds);
@@ -42,16 +42,16 @@ static void delays(double count)
 		dispatch(i);
 }
 
-KEEP long add_one(long number)
+PROBED(long add_one(long number))
 {
 	return number + 1;
 }
 
-KEEP void empty(void)
+PROBED(void empty(void))
 {
 }
 
-KEEP long recurse(long depth)
+PROBED(long recurse(long depth))
 {
 	long below = depth ? recurse(depth - 1) : usleep(2000);
 
@@ -59,19 +59,19 @@ KEEP long recurse(long depth)
 	return below + 1;
 }
 
-KEEP long tail_direct(int microseconds)
+PROBED(long tail_direct(int microseconds))
 {
 	return serve(microseconds, "tail");
 }
 
-KEEP int tail_library(int microseconds)
+PROBED(int tail_library(int microseconds))
 {
 	return usleep(microseconds);
 }
 
 int (*volatile chosen)(int) = tail_library;
 
-KEEP int tail_indirect(int microseconds)
+PROBED(int tail_indirect(int microseconds))
 {
 	return chosen(microseconds);
 }
@@ -98,7 +98,7 @@ static void pointers(double count)
 
 static jmp_buf escape;
 
-KEEP long may_jump(long number)
+PROBED(long may_jump(long number))
 {
 	if (number % 2)
 		longjmp(escape, 1);
@@ -110,7 +110,7 @@ static void jumps(double count)
 	volatile long total = 0;
 
 	ready();
-	for (volatile long i = 0; i < count; i++) {
+	for (volatile long i = 0; i < (long)count; i++) {
 		if (!setjmp(escape))
 			total += may_jump(i);
 	}
@@ -120,7 +120,7 @@ static void jumps(double count)
 static ucontext_t scheduler, fibers[FIBERS];
 static long fiber_total;
 
-KEEP long yielding(long fiber)
+PROBED(long yielding(long fiber))
 {
 	swapcontext(&fibers[fiber], &scheduler);
 	return fiber + 1;

@@ -21,6 +21,12 @@
 #define KEEP __attribute__((noipa))
 #endif
 
+/* The same for a function that is probed. Were it static, its arguments might be passed otherwise.
+ */
+#define PROBED(declaration) \
+	declaration;        \
+	KEEP declaration
+
 #define PAGE 4096L
 
 /* Work after a call, which stops the compiler from turning it into a jump. */
