@@ -170,5 +170,5 @@ static __always_inline void end_call(struct draft *draft, struct open_call *call
 		__builtin_memcpy(input.words, call->values, sizeof(call->values));
 	if (passes_where(draft->event, &input) &&
 	    !(settings.adds_up_lengths && add_length(draft->event, draft->period)))
-		emit_values(draft, call->values, CALL_VALUES, strings_of(call));
+		emit_values(draft, call->values, CALL_VALUES, strings_of(call), NULL);
 }

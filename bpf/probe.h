@@ -19,7 +19,7 @@ int on_probe(__u64 *registers)
 		return 1;
 	draft.ip = registers[WORD_IP];
 	draft.kernel_stack = is_kernel_address(draft.ip) ? KERNEL_STACK_HERE : NO_KERNEL_STACK;
-	emit_values(&draft, input.words, CALL_ARGS, NULL);
+	emit_values(&draft, input.words, CALL_ARGS, NULL, NULL);
 	return 1;
 }
 

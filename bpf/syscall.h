@@ -36,7 +36,7 @@ int on_sys_enter(__u64 *args)
 	struct draft draft;
 
 	if (draft_syscall(&draft, args, enter_events, args[1], &input, false))
-		emit_values(&draft, input.words, CALL_ARGS, NULL);
+		emit_values(&draft, input.words, CALL_ARGS, NULL, NULL);
 	return 0;
 }
 

@@ -16,32 +16,7 @@ struct pt_regs;
 
 #include <bpf/usdt.bpf.h>
 
-/*
- * The payload is a struct values_payload, and then a word with a bit for each value that could not
- * be read. Returns false if the strings need larger slots. `slot_size` must be a constant.
- */
-static __always_inline bool emit_usdt(struct draft *draft, const __u64 *values, __u64 unread,
-				      __u32 slot_size)
-{
-	__u32 size = slot_size ? sizeof(struct values_payload) + (__u64)MAX_STRINGS * slot_size :
-				 MAX_VALUES * sizeof(__u64);
-	struct record *record = record_begin(draft, size + sizeof(unread));
-
-	if (!record)
-		return true;
-
-	struct values_payload *payload = (void *)(record + 1);
-
-	__builtin_memcpy(payload->values, values, sizeof(payload->values));
-	*(__u64 *)((void *)payload + size) = unread;
-	if (slot_size && !fill_strings(payload, draft->event, slot_size, NULL)) {
-		bpf_ringbuf_discard(record, draft->submit_flags);
-		return false;
-	}
-	record_submit(draft, record);
-	return true;
-}
-
+/* The payload ends with a word that has a bit for each value that could not be read. */
 SEC("usdt")
 int on_usdt(__u64 *registers)
 {
@@ -78,9 +53,6 @@ int on_usdt(__u64 *registers)
 	}
 	draft.ip = registers[WORD_IP];
 	draft.kernel_stack = NO_KERNEL_STACK;
-	if (!settings.has_strings || !state->string_count)
-		emit_usdt(&draft, values, unread, 0);
-	else if (!emit_usdt(&draft, values, unread, SHORT_STRING))
-		emit_usdt(&draft, values, unread, LONG_STRING);
+	emit_values(&draft, values, MAX_VALUES, NULL, &unread);
 	return 1;
 }

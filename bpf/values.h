@@ -87,13 +87,17 @@ static __always_inline bool fill_strings(struct values_payload *payload, __u32 e
 	return true;
 }
 
-/* Returns false if the strings need larger slots. `count` and `slot_size` must be constants. */
+/*
+ * Returns false if the strings need larger slots. `count` and `slot_size` must be constants. The
+ * payload ends with the word at `last`, unless that is NULL.
+ */
 static __always_inline bool emit_in_slots(struct draft *draft, const __u64 *values, __u32 count,
-					  __u32 slot_size, const struct saved_strings *saved)
+					  __u32 slot_size, const struct saved_strings *saved,
+					  const __u64 *last)
 {
 	__u32 size = slot_size ? sizeof(struct values_payload) + (__u64)MAX_STRINGS * slot_size :
 				 count * sizeof(__u64);
-	struct record *record = record_begin(draft, size);
+	struct record *record = record_begin(draft, size + (last ? sizeof(*last) : 0));
 
 	if (!record)
 		return true;
@@ -103,6 +107,8 @@ static __always_inline bool emit_in_slots(struct draft *draft, const __u64 *valu
 #pragma unroll
 	for (int i = 0; i < count; i++)
 		payload->values[i] = values[i];
+	if (last)
+		*(__u64 *)((void *)payload + size) = *last;
 	if (slot_size && !fill_strings(payload, draft->event, slot_size, saved)) {
 		bpf_ringbuf_discard(record, draft->submit_flags);
 		return false;
@@ -113,18 +119,18 @@ static __always_inline bool emit_in_slots(struct draft *draft, const __u64 *valu
 
 /* `count` must be a constant. */
 static __always_inline void emit_values(struct draft *draft, const __u64 *values, __u32 count,
-					const struct saved_strings *saved)
+					const struct saved_strings *saved, const __u64 *last)
 {
 	const struct event_state *state = event_state(draft->event);
 
 	if (settings.has_strings && state->string_count) {
-		if (!emit_in_slots(draft, values, count, SHORT_STRING, saved))
-			emit_in_slots(draft, values, count, LONG_STRING, saved);
+		if (!emit_in_slots(draft, values, count, SHORT_STRING, saved, last))
+			emit_in_slots(draft, values, count, LONG_STRING, saved, last);
 	} else if (count == CALL_ARGS && settings.stack_mode == STACKS_OFF &&
 		   state->fixed_size <= FEW_VALUES * sizeof(__u64)) {
 		/* Smaller records let a ring ride out a longer burst. */
-		emit_in_slots(draft, values, FEW_VALUES, 0, NULL);
+		emit_in_slots(draft, values, FEW_VALUES, 0, NULL, last);
 	} else {
-		emit_in_slots(draft, values, count, 0, NULL);
+		emit_in_slots(draft, values, count, 0, NULL, last);
 	}
 }

@@ -139,7 +139,8 @@ void capture_deinit(struct capture *capture)
 	drain_deinit(&capture->drain);
 
 	bool is_slow_to_close = capture->program.has_fexit ||
-				capture->sources.global.all.count > MAX_CLOSED_IN_FOREGROUND;
+				capture->sources.global.all.count + capture->program.usdt_places >
+					MAX_CLOSED_IN_FOREGROUND;
 	AUTO_CLOSE int keeper UNUSED = is_slow_to_close ? keeper_start() : -1;
 
 	program_deinit(&capture->program);

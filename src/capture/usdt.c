@@ -3,11 +3,7 @@
 #include <errno.h>
 #include <tgprof.skel.h>
 
-#include "capture/keeper.h"
 #include "capture/perf.h"
-
-/* The kernel takes about 0.1 s to remove each. */
-#define MAX_PLACES_IN_FOREGROUND 3
 
 void usdt_configure(struct tgprof_bpf *skeleton, const struct program_options *options,
 		    const struct event_list *list)
@@ -89,9 +85,6 @@ void usdt_remove_all(struct program *program)
 
 void usdt_deinit(struct program *program)
 {
-	AUTO_CLOSE int keeper UNUSED =
-		program->usdt_places > MAX_PLACES_IN_FOREGROUND ? keeper_start() : -1;
-
 	usdt_remove_all(program);
 	free(program->usdt_links.items);
 }

@@ -228,6 +228,9 @@ int allocators_resolve(struct event_list *events, const struct target *target)
 		log_note(
 			"%s sees only mmap, as no file of the target has a function named malloc: a static program needs its symbols",
 			finder.event->name);
+	if (!result && finder.allocator_count && !target_has_fixed_processes(target))
+		log_note(
+			"until the run ends, every process that shares the target's allocator is slowed too; -p without --children spares them");
 	pool_clear(&finder.seen);
 	return result;
 }

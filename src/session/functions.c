@@ -251,7 +251,7 @@ int functions_resolve(struct event_list *events, const struct target *target)
 
 		new_indexes[i] = events->events.count;
 		event->group = new_indexes[event->group];
-		if (!event->probe_function || result) {
+		if (!(event->probe_function || event->kind->is_usdt) || result) {
 			array_push(&events->events, *event);
 			continue;
 		}
