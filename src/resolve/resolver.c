@@ -1,7 +1,6 @@
 #include "resolve/resolver.h"
 
 #include <limits.h>
-#include <linux/perf_event.h>
 #include <malloc.h>
 
 #include "memory/region.h"
@@ -10,10 +9,9 @@
 #include "query/query.h"
 #include "resolve/nextrun.h"
 #include "resolve/sites.h"
+#include "resolve/stack.h"
 #include "resolve/types.h"
 #include "symbol/hints.h"
-#include "symbol/kernel.h"
-#include "unwind/skid.h"
 
 #define DEFAULT_MODULE_BUDGET (256 * MIB)
 #define DEFAULT_JIT_BUDGET (256 * MIB)
@@ -90,78 +88,11 @@ static struct frame name_leaf(struct resolver *resolver, struct code_reader *rea
 	return frame_at(ip, &site->place);
 }
 
-/* A stack that was taken inside a raw tracepoint starts with the frames that ran our program. */
-static bool is_tracing_frame(const struct place *place)
-{
-	return !place->sym || after_prefix(place->sym, "bpf_") ||
-	       after_prefix(place->sym, "__bpf_trace_") ||
-	       after_prefix(place->sym, "__traceiter_") ||
-	       after_prefix(place->sym, "perf_trace_") ||
-	       after_prefix(place->sym, "finish_task_switch");
-}
-
-static void add_kernel_frames(struct resolver *resolver, const struct raw_event *event,
-			      const struct raw_stack *stack, struct frames *frames)
-{
-	bool in_tracing = event->starts_in_tracing;
-
-	for (u32 i = 0, first = !event->lacks_leaf; i < stack->kernel_depth; i++) {
-		/* A precise event's chain has markers between its halves. */
-		if (stack->kernel[i] >= (u64)PERF_CONTEXT_MAX ||
-		    !is_kernel_address(stack->kernel[i]))
-			continue;
-
-		struct place *place = kernel_place(&resolver->kernel, stack->kernel[i], !first);
-
-		first = false;
-		in_tracing = in_tracing && is_tracing_frame(place);
-		if (!in_tracing)
-			frames_add(frames, stack->kernel[i], place);
-	}
-}
-
-static enum stack_end add_frames(struct resolver *resolver, struct code_reader *reader,
-				 const struct raw_event *event, const struct raw_stack *stack,
-				 const struct frame *leaf, struct frames *frames)
-{
-	frames->all.count = frames->real_count = 0;
-	if (!stack || event->lacks_leaf)
-		frames_add(frames, leaf->ip, leaf->place);
-	if (!stack)
-		return STACK_BROKEN;
-	/* The interrupt for a user instruction can arrive once the thread is in the kernel. */
-	if (!event->may_skid || is_kernel_address(leaf->ip))
-		add_kernel_frames(resolver, event, stack, frames);
-
-	enum stack_end end = unwind_stack(reader, stack, frames);
-
-	if (event->may_skid && !skid_undo(reader, stack, leaf, frames))
-		return STACK_BROKEN;
-	if (end == STACK_ROOT && stack->kernel_is_cut)
-		return STACK_TRUNCATED;
-	return end;
-}
-
-/* Fills `resolver->frames`. */
-static enum stack_end unwind_sample(struct resolver *resolver, struct code_reader *reader,
-				    const struct raw_event *event, const struct raw_stack *stack,
-				    const struct frame *leaf)
-{
-	enum stack_end end = add_frames(resolver, reader, event, stack, leaf, &resolver->frames);
-
-	if (!stack || !stack_loan_has_ended(&stack->loan))
-		return end;
-
-	struct raw_stack copied = *stack;
-
-	copied.bytes = copied.loan.copy;
-	return add_frames(resolver, reader, event, &copied, leaf, &resolver->frames);
-}
-
 static void add_stack(struct resolver *resolver, struct code_reader *reader,
 		      const struct raw_sample *raw, struct sample *sample)
 {
-	sample->stack_end = unwind_sample(resolver, reader, raw->event, raw->stack, &sample->leaf);
+	sample->stack_end = stack_resolve(&resolver->frames, &resolver->kernel, reader, raw->event,
+					  raw->stack, &sample->leaf);
 	sample->stack = resolver->frames.all.items;
 	sample->depth = resolver->frames.all.count;
 	resolver->stack_ends[sample->stack_end]++;
@@ -330,8 +261,8 @@ static const struct waker *resolve_waker(struct resolver *resolver, const struct
 		struct frames *frames = &resolver->waker_frames;
 		const struct frame leaf = frame_at(context->ip, &resolver->code.unmapped.place);
 
-		waker->stack_end = add_frames(resolver, &reader, context->event, context->stack,
-					      &leaf, frames);
+		waker->stack_end = stack_resolve(frames, &resolver->kernel, &reader, context->event,
+						 context->stack, &leaf);
 		waker->stack = frames->all.items;
 		waker->depth = frames->all.count;
 	}
@@ -413,7 +344,7 @@ static void take_mapping(struct raw_sink *input, const struct raw_sample *raw, u
 
 	frames->all.count = 0;
 	if (raw->stack)
-		unwind_sample(resolver, &reader, &plain, raw->stack,
+		stack_resolve(frames, &resolver->kernel, &reader, &plain, raw->stack,
 			      &(struct frame){ .ip = raw->ip });
 	sites_add(&resolver->sites, reader.process, start, size, frames->all.items,
 		  frames->all.count);
