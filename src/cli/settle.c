@@ -125,7 +125,7 @@ static int check_operands(struct options *options)
 {
 	char **extra = options->operands;
 
-	if (options->command & LIVE)
+	if (options->command & LIVE_COMMANDS)
 		return check_target(options);
 	if (options->command == COMMAND_LIST && *extra)
 		extra++;
@@ -140,7 +140,7 @@ int options_settle(struct options *options)
 	if (outputs_settle(options))
 		return -1;
 	settle_filter(options);
-	if (options->command & SAMPLING)
+	if (options->command & COMMANDS_THAT_SAMPLE)
 		settle_sampling(options);
 	return check_operands(options) ?: check_combinations(options);
 }
