@@ -13,6 +13,8 @@
 
 #define PEEK_CODE_BYTES 32
 #define LOWEST_USER_ADDRESS 4096
+#define LOWEST_OBJECT_ADDRESS (2 << 20)
+#define USER_ADDRESS_LIMIT (1ULL << 47)
 
 /* perf_event programs never nest, so one of these for each CPU is enough. */
 struct peeker {
@@ -117,7 +119,44 @@ static __always_inline void peek_at_recent_loads(struct sample_payload *payload)
 	__builtin_memcpy(payload->peeks, peeker->peeks, sizeof(payload->peeks));
 }
 
+/*
+ * Reading where nothing is mapped costs a fault, so what is plainly no object is passed over.
+ * Global, so that the verifier checks it once.
+ */
+__noinline int follow_pointer(__u64 *word)
+{
+	if (!word || !settings.types)
+		return 0;
+
+	__u64 address = *word;
+
+	*word = 0;
+	if (address >= LOWEST_OBJECT_ADDRESS && address < USER_ADDRESS_LIMIT &&
+	    address % sizeof(*word) == 0)
+		bpf_probe_read_user(word, sizeof(*word), (void *)address);
+	return 0;
+}
+
+/* An object's vtable pointer must be read now: by the time the loader looks, it may be freed. */
+static __always_inline void peek_at_objects(struct sample_payload *payload)
+{
+	const int words[] = ENCODED_REGISTER_WORDS;
+
+#pragma unroll
+	for (int i = 0; i < FIRST_WORDS; i++) {
+		__u64 word = i < GENERAL_REGISTERS ? payload->registers[words[i]] :
+						     payload->peeks[i - GENERAL_REGISTERS].value;
+
+		follow_pointer(&word);
+		payload->first_words[i] = word;
+	}
+}
+
 #else
+
+static __always_inline void peek_at_objects(struct sample_payload *payload)
+{
+}
 
 static __always_inline void peek_at_recent_loads(struct sample_payload *payload)
 {

@@ -288,7 +288,16 @@ struct sample_payload {
 	struct peek {
 		__u64 address, value; /* the address is 0 in unused entries */
 	} peeks[MAX_PEEKS];
+
+	/*
+	 * With `settings.types`, every payload is whole and has FIRST_WORDS of these: the word that
+	 * each general register points at, and then each peek's value. It is 0 where unread.
+	 */
+	__u64 first_words[];
 };
+
+#define GENERAL_REGISTERS 16
+#define FIRST_WORDS (GENERAL_REGISTERS + MAX_PEEKS)
 
 /* A munmap, which has no new range, or an mremap. */
 struct remap_payload {

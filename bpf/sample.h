@@ -105,12 +105,19 @@ enum sample_variant {
 	ANY_SAMPLE
 };
 
+static __always_inline __u32 payload_size(enum sample_variant variant)
+{
+	if (variant == ANY_SAMPLE && settings.types)
+		return sizeof(struct sample_payload) + FIRST_WORDS * sizeof(__u64);
+	return settings.sample_payload_size;
+}
+
 static __always_inline void fill_sample_payload(struct sample_payload *payload,
 						const struct draft *draft,
 						const struct memory_sample *memory,
 						enum sample_variant variant)
 {
-	__u32 size = settings.sample_payload_size;
+	__u32 size = payload_size(variant);
 
 	if (size >= offsetof(struct sample_payload, data_source)) {
 		payload->address = memory->address;
@@ -127,9 +134,18 @@ static __always_inline void fill_sample_payload(struct sample_payload *payload,
 	if (size >= offsetof(struct sample_payload, peeks))
 		bpf_probe_read_kernel(payload->registers, sizeof(payload->registers),
 				      user_registers(draft->task));
-	if (size == sizeof(*payload) && event_state(draft->event)->flags & WANTS_PEEKS &&
-	    !is_kernel_address(draft->ip))
+	if (size < sizeof(*payload))
+		return;
+
+	__u32 flags = event_state(draft->event)->flags;
+	bool is_in_user = !is_kernel_address(draft->ip);
+
+	if (is_in_user && flags & WANTS_PEEKS)
 		peek_at_recent_loads(payload);
+	else if (settings.types)
+		__builtin_memset(payload->peeks, 0, sizeof(payload->peeks));
+	if (settings.types && is_in_user && flags & (WANTS_PEEKS | WANTS_DATA_SOURCE))
+		peek_at_objects(payload);
 }
 
 /* Returns false if the tick is from a clock whose turn it is not. */
@@ -147,7 +163,7 @@ static __always_inline bool weigh_spread_tick(struct draft *draft, __u64 cookie)
 static __always_inline void disown_user_stack(const struct draft *draft, struct record *record)
 {
 	struct stack_capture *stack =
-		(void *)(record + 1) + settings.sample_payload_size + statement_room(draft);
+		(void *)(record + 1) + payload_size(ANY_SAMPLE) + statement_room(draft);
 
 	stack->registers[WORD_IP] = 0;
 	stack->user_bytes = 0;
@@ -182,7 +198,7 @@ static __always_inline void emit_sample(struct draft *draft, __u32 event,
 		return;
 	draft->without_stack = variant == PLAIN_SAMPLE;
 
-	struct record *record = record_begin(draft, settings.sample_payload_size);
+	struct record *record = record_begin(draft, payload_size(variant));
 
 	if (!record)
 		return;

@@ -1,16 +1,94 @@
 #include "memory/classes.h"
 
+#include <stdio.h>
+
+#include "memory/base.h"
+#include "memory/vtables.h"
+
+struct classes {
+	char member[sizeof("+0x") + 2 * sizeof(u64)];
+};
+
 struct classes *classes_create(void)
 {
+	return xcalloc(1, sizeof(struct classes));
+}
+
+void classes_destroy(struct classes *state)
+{
+	free(state);
+}
+
+static const struct span *find_variable(struct image *image, const char *name)
+{
+	array_for_each(variable, &image_variables(image)->all) {
+		if (streq(variable->name, name))
+			return variable;
+	}
 	return NULL;
 }
 
-void classes_destroy(struct classes *state UNUSED)
+/* A program can hold a copy of a library's vtable, which is blank in its own file. */
+static void fill_from_original(struct code_reader *reader, struct module *owner,
+			       struct vtable *copy)
 {
+	const char *symbol = copy->copied_symbol;
+
+	copy->copied_symbol = NULL;
+	space_for_each(mapping, reader->process->space) {
+		if (!mapping->executable || mapping->kind != MAPPING_FILE)
+			continue;
+
+		struct module *library = code_module(reader, mapping);
+		const struct span *original =
+			library == owner ? NULL : find_variable(library->image, symbol);
+
+		if (original) {
+			vtables_adopt(
+				owner, copy,
+				vtables_find(library, original->start + copy->offset_in_symbol));
+			return;
+		}
+	}
 }
 
-bool classes_describe(struct classes *state UNUSED, const struct type_question *question UNUSED,
-		      struct data_type *answer UNUSED)
+static const struct vtable *vtable_at(struct code_reader *reader, u64 address)
 {
-	return false;
+	const struct mapping *mapping = space_find(reader->process->space, address);
+	u64 in_file;
+
+	/* Most first words point to the heap, or nowhere. */
+	if (!mapping || mapping->kind != MAPPING_FILE || address % sizeof(u64))
+		return NULL;
+
+	const struct mapping *text = code_find_binary(reader, address, &in_file);
+
+	if (!text)
+		return NULL;
+
+	struct module *module = code_module(reader, text);
+	struct vtable *vtable = vtables_find(module, in_file);
+
+	if (vtable->copied_symbol)
+		fill_from_original(reader, module, vtable);
+	return vtable->class_name ? vtable : NULL;
+}
+
+bool classes_describe(struct classes *state, const struct type_question *question,
+		      struct data_type *answer)
+{
+	struct peek base;
+	const struct vtable *vtable =
+		base_of_access(question, &base) ? vtable_at(question->reader, base.value) : NULL;
+
+	if (!vtable)
+		return false;
+
+	u64 offset = question->datum->address - base.address + vtable->offset;
+
+	if (offset >= vtable->least_size)
+		return false;
+	snprintf(state->member, sizeof(state->member), "+0x%lx", offset);
+	*answer = (struct data_type){ .name = vtable->class_name, .member = state->member };
+	return true;
 }

@@ -1,5 +1,7 @@
 #include "memory/region.h"
 
+#include "memory/vtables.h"
+
 #define PAGE_MASK (~(u64)4095)
 #define MAX_STACK_GROWTH (8 * MIB)
 #define MAX_GUARD_BYTES (64 * KIB)
@@ -96,8 +98,11 @@ static bool name_in_binary(const struct data_query *query, struct datum *datum)
 	if (!text)
 		return false;
 	datum->region = text->file->path;
-	datum->variable =
-		image_variable(code_image(reader, text), in_file, &datum->variable_offset);
+
+	struct module *module = code_module(reader, text);
+
+	datum->variable = image_variable(module->image, in_file, &datum->variable_offset) ?:
+				  vtables_name_slot(module, in_file, &datum->variable_offset);
 	return true;
 }
 

@@ -150,13 +150,17 @@ const char *image_readable_name(struct image *image, const char *symbol)
 	return demangle_once(&image->readable_names, symbol, false);
 }
 
-const char *image_variable(struct image *image, u64 address, u64 *offset)
+const struct spans *image_variables(struct image *image)
 {
 	if (!image->has_variables)
 		add_symbols(image, SYMBOL_VARIABLE, &image->variables);
 	image->has_variables = true;
+	return &image->variables;
+}
 
-	const struct span *variable = spans_find(&image->variables, address);
+const char *image_variable(struct image *image, u64 address, u64 *offset)
+{
+	const struct span *variable = spans_find(image_variables(image), address);
 
 	*offset = variable ? address - variable->start : 0;
 	return variable ? image_readable_name(image, variable->name) : NULL;

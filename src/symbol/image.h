@@ -53,6 +53,9 @@ bool image_function_bounds(struct image *image, u64 address, u64 *start, u64 *si
 /* Sets the place's `sym`, or failing that its `func`. Names last as long as the image. */
 void image_name_function(struct image *image, u64 address, struct place *place);
 
+/* The symbols of data, with their names mangled. */
+const struct spans *image_variables(struct image *image);
+
 /* Returns the global variable at `address`, and the offset within it; or NULL. */
 const char *image_variable(struct image *image, u64 address, u64 *offset);
 

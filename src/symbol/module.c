@@ -38,6 +38,20 @@ static int open_file(struct module *module)
 	return file_open(module->modules->files, module->file, &module->view);
 }
 
+bool module_read(struct module *module, u64 address, void *buffer, size_t size)
+{
+	const GElf_Phdr *segment = image_segment_at(module->image, address);
+
+	if (!segment || !module->file ||
+	    !range_fits(address - segment->p_vaddr, size, segment->p_filesz))
+		return false;
+
+	AUTO_CLOSE int fd = open_file(module);
+	u64 offset = address - segment->p_vaddr + segment->p_offset;
+
+	return fd >= 0 && pread(fd, buffer, size, (off_t)offset) == (ssize_t)size;
+}
+
 struct module *module_create(struct modules *modules, struct file *file,
 			     const struct file_view *view)
 {
@@ -91,6 +105,7 @@ void module_destroy(void *pointer)
 		return;
 	table_clear(&module->sites, site_destroy);
 	attachment_clear(&module->types);
+	attachment_clear(&module->vtables);
 	destroy_dwarf(module->dwarf);
 	if (module->debug_frame) {
 		cfi_deinit(&module->debug_frame->table);

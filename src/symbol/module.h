@@ -32,7 +32,8 @@ struct module {
 	struct module_dwarf *dwarf;
 	struct module_debug_frame *debug_frame;
 	struct attachment types; /* for memory/dwarf_types.h */
-	size_t late_bytes;	 /* that those have read */
+	struct attachment vtables; /* see memory/vtables.h */
+	size_t late_bytes;	   /* that those have read */
 };
 
 /* Call it after the files, and the vDSO's module, are destroyed. */
@@ -48,6 +49,9 @@ struct module *module_create(struct modules *modules, struct file *file,
 			     const struct file_view *view);
 struct module *module_create_vdso(struct modules *modules);
 void module_destroy(void *module);
+
+/* Reads from the file what would be loaded at an address within it, before relocation. */
+bool module_read(struct module *module, u64 address, void *buffer, size_t size);
 
 struct site *module_make_site(struct module *module, u64 file_offset, bool is_return);
 

@@ -52,14 +52,15 @@ static const char *target_of(Elf *elf, const GElf_Shdr *relocations, const GElf_
 	return elf_strptr(elf, header.sh_link, symbol.st_name);
 }
 
+/* It reads the section in any case, as symbol/words.c needs it once the file is closed. */
 static void name_stubs(Elf *elf, const char *section, struct table *by_slot,
 		       const struct spans *functions)
 {
 	GElf_Shdr header;
-	Elf_Data *data = by_slot->count ? elf_section_data(elf, section, &header) : NULL;
+	Elf_Data *data = elf_section_data(elf, section, &header);
 	GElf_Rela relocation;
 
-	for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
+	for (int i = 0; data && by_slot->count && gelf_getrela(data, i, &relocation); i++) {
 		struct span *stub = table_remove(by_slot, relocation.r_offset);
 
 		if (stub)

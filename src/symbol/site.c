@@ -9,6 +9,7 @@ void site_deinit(struct site *site)
 	free(site->rule);
 	free(site->recipes);
 	free(site->outline);
+	free(site->operand);
 }
 
 void site_destroy(void *site)

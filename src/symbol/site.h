@@ -12,6 +12,7 @@ struct site {
 	u64 address; /* within the ELF file; for a return address, that of the call's last byte */
 	/* Blocks that the unwinder and the decoder attach, freed with the site. */
 	void *rule, *recipes, *outline;
+	void *operand;	/* memory/classes.c's, likewise */
 	bool is_recent; /* looked up since the last sites_forget_idle() */
 };
 

@@ -1,0 +1,100 @@
+#include "memory/base.h"
+
+#include "memory/lift_x86_64.h"
+
+#define PAGE_BYTES 4096
+
+static const u8 word_of[] = ENCODED_REGISTER_WORDS;
+
+static bool is_general(ZydisRegister name)
+{
+	return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_GPR64;
+}
+
+/* What lies at the stack pointer may be left over from an earlier call. */
+static bool may_point_at_object(const ZydisDecodedOperandMem *memory)
+{
+	return is_general(memory->base) && memory->base != ZYDIS_REGISTER_RSP &&
+	       (!memory->index || is_general(memory->index)) &&
+	       memory->segment != ZYDIS_REGISTER_FS && memory->segment != ZYDIS_REGISTER_GS;
+}
+
+/* The result has no base unless the instruction spells out an operand that is of use. */
+static ZydisDecodedOperandMem decode_operand(struct code_reader *reader, u64 ip)
+{
+	u8 bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+	size_t size = sizeof(bytes);
+	struct instruction instruction;
+	ZydisDecoder decoder;
+
+	if (!code_read(reader, ip, bytes, size)) {
+		size = MIN(size, PAGE_BYTES - ip % PAGE_BYTES);
+		if (!code_read(reader, ip, bytes, size))
+			return (ZydisDecodedOperandMem){};
+	}
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction.decoded,
+						 instruction.operands)))
+		return (ZydisDecodedOperandMem){};
+	for (u32 i = 0; i < instruction.decoded.operand_count_visible; i++) {
+		const ZydisDecodedOperand *operand = &instruction.operands[i];
+
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    may_point_at_object(&operand->mem))
+			return operand->mem;
+	}
+	return (ZydisDecodedOperandMem){};
+}
+
+static const ZydisDecodedOperandMem *operand_at(struct code_reader *reader, u64 ip)
+{
+	struct site *site = is_kernel_address(ip) ? NULL : code_site(reader, ip, false);
+
+	if (!site || !site->image || gelf_getclass(site->image->elf) != ELFCLASS64)
+		return NULL;
+	if (!site->operand) {
+		const ZydisDecodedOperandMem operand = decode_operand(reader, ip);
+
+		site->operand = xclone(&operand, sizeof(operand));
+	}
+	return site->operand;
+}
+
+static u64 value_of(const struct sample_payload *payload, ZydisRegister name)
+{
+	return name ? payload->registers[word_of[name - ZYDIS_REGISTER_RAX]] : 0;
+}
+
+static u64 first_word_at(const struct sample_payload *payload, u64 address)
+{
+	for (size_t i = 0; i < FIRST_WORDS; i++) {
+		u64 pointer = i < GENERAL_REGISTERS ? payload->registers[word_of[i]] :
+						      payload->peeks[i - GENERAL_REGISTERS].value;
+
+		if (pointer == address)
+			return payload->first_words[i];
+	}
+	return 0;
+}
+
+bool base_of_access(const struct type_question *question, struct peek *base)
+{
+	const struct sample_payload *payload = question->payload;
+	u64 address = question->datum->address;
+	const ZydisDecodedOperandMem *operand =
+		address ? operand_at(question->reader, question->ip) : NULL;
+
+	if (!operand || !operand->base)
+		return false;
+	base->address =
+		address - operand->disp.value - value_of(payload, operand->index) * operand->scale;
+	/*
+	 * The registers are trusted if they still give the address. The timer has also proved which
+	 * instruction made the access, so there the base may have been overwritten.
+	 */
+	if (base->address != value_of(payload, operand->base) &&
+	    (!question->timer || operand->index))
+		return false;
+	base->value = first_word_at(payload, base->address);
+	return base->value;
+}
