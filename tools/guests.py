@@ -27,6 +27,7 @@ CACHE = BUILD / "guests"
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 ARM64_PACKAGES = [
     "libbpf-dev",
+    "libdebuginfod-dev",
     "libdw-dev",
     "libelf-dev",
     "libiberty-dev",

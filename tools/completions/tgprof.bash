@@ -21,14 +21,14 @@ _tgprof_options() {
 	local live="--pid --tid --children --cgroup --all --event --duration --buffer --verbose"
 	local choosing="--where --focus --ignore"
 	local sampling="$live $choosing --freq --period --mem-source --ldlat --min-block --lines"
-	sampling+=" --wakers --queries"
+	sampling+=" --wakers --queries --types --sites --debuginfod"
 	local stacks="--stacks --unwind --stack-size --stack-depth"
 	local writing="--output --format --by"
 
 	case $1 in
 	stat) echo "$live $writing --interval" ;;
 	top) echo "$sampling --by" ;;
-	report) echo "$writing $choosing --pid --tid --event --comm --from --to --lines --diff --scale" ;;
+	report) echo "$writing $choosing --pid --tid --event --comm --from --to --lines --debuginfod --diff --scale" ;;
 	list | doctor) ;;
 	*) echo "$sampling $stacks $writing --summary --version" ;;
 	esac

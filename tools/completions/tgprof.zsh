@@ -42,6 +42,9 @@ local -a sampling=(
 	'--min-block[the shortest part of a wait to keep]:time:'
 	'--wakers[what ended each sleep]'
 	'--queries[the SQL statement that each thread was running]'
+	'--types[the type and member of each access]'
+	'--sites[the code that asked for the memory]'
+	'--debuginfod[fetch debug files from DEBUGINFOD_URLS]'
 )
 local -a stacks=(
 	{-g,--stacks}'[call stacks]'
@@ -73,6 +76,7 @@ report)
 	_arguments $ids $writing $choosing '*--comm[thread names]:name:' '--from[the start]:time:' \
 		'--to[the end]:time:' '--diff[compare with this]:file:_files' \
 		'--lines[add source lines and inlined functions]' \
+		'--debuginfod[fetch debug files from DEBUGINFOD_URLS]' \
 		'--scale[scale the base]:total or a factor:(total)' --help '*:file:_files'
 	;;
 esac
