@@ -21,12 +21,39 @@ static u64 bucket_latency(u32 bucket)
 	return bucket < STEPS ? bucket : (u64)(STEPS + bucket % STEPS) << (bucket / STEPS - 1);
 }
 
+static const char *extra_text(const struct sample *sample, const char *name, int *length)
+{
+	const struct field *field = fields_find(sample->extras, sample->extra_count, name);
+	bool is_text = field && field->type == FIELD_TEXT;
+
+	*length = is_text ? (int)field->length : 0;
+	return is_text ? field->text : "";
+}
+
+/* "order.price", or "THD+0x68". It is the label plus one, or 0 for a sample with no type. */
+static u32 label_of_member(struct labels *labels, const struct sample *sample)
+{
+	int type_length, member_length;
+	const char *type = extra_text(sample, "type", &type_length);
+	const char *member = extra_text(sample, "member", &member_length);
+
+	if (!type_length)
+		return 0;
+
+	AUTO_FREE char *name =
+		xasprintf("%.*s%s%.*s", type_length, type,
+			  member_length && *member != '+' ? "." : "", member_length, member);
+
+	return label_of_text(labels, LABEL_GROUP, name) + 1;
+}
+
 struct access access_of(struct labels *labels, const struct sample *sample, bool with_sharing)
 {
 	struct access access = {};
 
 	if (with_sharing && sample->datum.address) {
 		access.data = label_of_variable(labels, &sample->datum) + 1;
+		access.member = label_of_member(labels, sample);
 		access.thread = label_of_thread(labels, sample) + 1;
 		access.offset = sample->datum.address % CACHE_LINE_BYTES + 1;
 	}
@@ -47,6 +74,13 @@ static void tally_access(struct tallies *tallies, struct row_tallies *row,
 		thread->weight += sum.weight;
 		thread->offsets |= (u64)1 << (access->offset - 1);
 		tally_entry(tallies, &row->data, access->data - 1)->weight += sum.weight;
+	}
+	if (access->member) {
+		struct tally_entry *member =
+			tally_entry(tallies, &row->members, access->member - 1);
+
+		member->weight += sum.weight;
+		member->offsets |= (u64)1 << (access->offset - 1);
 	}
 	if (access->level)
 		tally_entry(tallies, &row->levels, access->level - 1)->weight += sum.weight;
@@ -111,6 +145,8 @@ void accesses_add_headings(struct grid *grid, struct access_columns columns)
 	}
 	if (columns.sharing) {
 		grid_add_cell(grid, "WHAT");
+		if (columns.members)
+			grid_add_cell(grid, "MEMBERS");
 		grid_add_cell(grid, "THREADS AND OFFSETS");
 	}
 }
@@ -215,6 +251,8 @@ void accesses_add_cells(struct grid *grid, const struct accesses *accesses, u32 
 	}
 	if (columns.sharing) {
 		add_heaviest(grid, tally_list(tallies, own.data), labels, NAME_ONLY);
+		if (columns.members)
+			add_heaviest(grid, tally_list(tallies, own.members), labels, WITH_OFFSETS);
 		add_heaviest(grid, tally_list(tallies, own.threads), labels, WITH_OFFSETS);
 	}
 	tallies_deinit(&made);

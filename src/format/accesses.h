@@ -7,14 +7,14 @@
 
 /* What one sample did. Each is 0 if unknown, and otherwise its value plus one. */
 struct access {
-	u32 data, thread, level; /* labels */
-	u32 offset;		 /* within the cache line */
-	u32 latency;		 /* a bucket */
+	u32 data, member, thread, level; /* labels */
+	u32 offset;			 /* within the cache line */
+	u32 latency;			 /* a bucket */
 };
 
 /* Each is a tally. */
 struct row_tallies {
-	u32 data, threads, levels, latencies;
+	u32 data, members, threads, levels, latencies;
 };
 
 /*
@@ -29,7 +29,7 @@ struct accesses {
 };
 
 struct access_columns {
-	bool sharing, hardware;
+	bool sharing, members, hardware;
 };
 
 struct access access_of(struct labels *labels, const struct sample *sample, bool with_sharing);

@@ -117,6 +117,8 @@ void sums_add(struct sums *sums, struct profile *profile, const struct sample *s
 	own->samples += sample_multiplicity(sample);
 	if (access.level || access.latency)
 		table_put(&sums->events_with_hardware, key.event, sums);
+	if (access.member)
+		table_put(&sums->events_with_members, key.event, sums);
 	if (sample->depth && sums->wants_totals && has_keys)
 		add_totals(sums, profile, sample, &key);
 	if (sample->next_datum.address && sums->wants_next_runs)
@@ -171,4 +173,5 @@ void sums_deinit(struct sums *sums)
 	place_cache_clear(&sums->places);
 	accesses_deinit(&sums->accesses);
 	table_clear(&sums->events_with_hardware, NULL);
+	table_clear(&sums->events_with_members, NULL);
 }

@@ -20,7 +20,7 @@ struct sums {
 	ARRAY(struct row_total) totals;
 	ARRAY(struct lengths) lengths[SIDE_COUNT];
 	struct accesses accesses;
-	struct table events_with_hardware;
+	struct table events_with_hardware, events_with_members;
 
 	/* Later runs are drawn by count and not by time, so they are kept apart, by function. */
 	struct rows next_rows, next_functions;

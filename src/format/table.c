@@ -267,6 +267,7 @@ static void fill_table(struct grid *grid, const struct section *section)
 	struct sums *sums = section->sums;
 	struct access_columns columns = {
 		.sharing = sums_show_sharing(sums, section->event->label),
+		.members = table_get(&sums->events_with_members, section->event->label->index),
 		.hardware = !section->event->label->is_call &&
 			    table_get(&sums->events_with_hardware, section->event->label->index),
 	};
