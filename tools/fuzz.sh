@@ -38,6 +38,11 @@ elf)
 	echo 'int g, use(); static int f(int n) { char a[n], b[64] __attribute__((aligned(64)));
 		return use(a, b) + g; } int h(int n) { return f(n) + 1; }' |
 		gcc -xc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" -
+	echo 'struct A { long a; virtual ~A(); }; struct B { long b; virtual long f(); };
+		struct C : A, virtual B { long f(); }; A::~A() {} long B::f() { return b; }
+		long C::f() { return a; }' |
+		g++ -xc++ -O2 -s -shared -fPIC -nostdlib -fvisibility=hidden \
+			-Wl,-z,noseparate-code,-z,norelro -o "$corpus/b" -
 	length=8192
 	;;
 sql)

@@ -27,6 +27,7 @@ make_deb() {
 		Section: devel
 		Priority: optional
 		Depends: ${depends#shlibs:Depends=}
+		Suggests: libdebuginfod1
 		Description: profiler for every thread of a process or cgroup
 		 tgprof filters perf events in BPF, and writes named call stacks, data
 		 addresses and tracepoint arguments as JSON lines or flame graphs.

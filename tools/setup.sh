@@ -4,7 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 BUILD_PACKAGES="make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev
-libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev libzstd-dev"
+libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev libzstd-dev
+libdebuginfod-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld binutils elfutils
 locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
 busybox-static libdevel-nytprof-perl zstd redis-server strace libjemalloc2

@@ -14,6 +14,8 @@
 	"  --where 'period>1ms && comm~db*', --focus FUNC, --ignore FUNC     filters\n"
 #define CONTEXT_HELP \
 	"  --wakers, --queries   who ended each sleep; the SQL that each thread was in\n"
+#define DATA_HELP \
+	"  --types, --sites, --debuginfod   data's type; its allocator; fetch debug files\n"
 
 static const char record_help[] =
 	"Examples:\n"
@@ -23,12 +25,12 @@ static const char record_help[] =
 	"  tgprof -p 812 -e off-cpu/freq=99/ --by query,waker    sampled: behind whom\n"
 	"  tgprof -e 'syscall:*' --by event -- make    how long each system call takes\n"
 	"\n" TARGET_HELP
-	"  -e EVENT[,EVENT]  what to sample (default cpu-clock); see 'tgprof list'\n"
+	"  -e EVENT[,EVENT]  cpu-clock (default), alloc, leaks...; see 'tgprof list'\n"
 	"    syscall:NAME, call:FILE:FUNC[path:string,_,n:int], call:kernel:FUNC and\n"
 	"    usdt:FILE:NAME[sql:string]; the first three time each call\n"
-	"  -F HZ, -c N       samples a second, or one for every N events\n"
+	"  -F HZ, -c N, -d TIME   samples a second; one in N events; stop after 10, 2m\n"
 	"  -g, --lines       call stacks; source lines and inlined functions\n" CONTEXT_HELP
-	"  -d TIME           stop after 10, 1.5s, 500ms or 2m\n" OUTPUT_HELP CHOICE_HELP "\n"
+		DATA_HELP OUTPUT_HELP CHOICE_HELP "\n"
 	"Commands, each with its own --help:\n"
 	"  stat  count events    top     live table       report  read saved samples\n"
 	"  list  show events     doctor  check this machine\n"
@@ -68,6 +70,7 @@ static const char report_help[] =
 	"  --pid, --tid, --comm, --event LIST    only these; names take wildcards\n"
 	"  --from TIME, --to TIME        90s, -5m, 15:29:05, ISO 8601 or Unix seconds\n"
 	"  --lines           add source lines and inlined functions from the binaries\n"
+	"  --debuginfod      fetch missing debug files from DEBUGINFOD_URLS\n"
 	"  --diff BASE       compare with another recording, as table, svg or folded\n"
 	"  --scale total|N   scale the base to the same total, or by a factor\n"
 	"\n"

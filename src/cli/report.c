@@ -16,7 +16,7 @@ struct report {
 	struct writers writers;
 	struct catalog events;
 	struct filter filter;
-	struct annotator *annotator; /* before the filter, if lines are wanted */
+	struct annotator *annotator; /* before the filter, if lines or debug files are wanted */
 };
 
 static bool is_standard_input(const char *path)
@@ -219,16 +219,23 @@ int report_command(struct options *options)
 
 	signal(SIGPIPE, SIG_IGN);
 
+	struct downloads *downloads = options->naming.debuginfod ? downloads_create(false) : NULL;
+
+	if (options->naming.debuginfod && !downloads)
+		return STATUS_BAD_USAGE;
+
 	AUTO_FREE struct report *report = xcalloc(1, sizeof(*report));
 
-	if (wants_lines(options))
-		report->annotator = annotator_create(&report->filter.sink);
+	if (wants_lines(options) || downloads)
+		report->annotator =
+			annotator_create(&report->filter.sink, wants_lines(options), downloads);
 
 	int status = write_report(report, options, *paths ? paths : standard_input);
 
 	if (report->annotator && (!status || options->naming.lines))
 		annotator_report(report->annotator);
 	annotator_destroy(report->annotator);
+	downloads_destroy(downloads);
 	filter_deinit(&report->filter);
 	writers_deinit(&report->writers);
 	catalog_deinit(&report->events);

@@ -5,3 +5,9 @@ bool base_of_access(const struct type_question *question UNUSED, struct peek *ba
 {
 	return false;
 }
+
+size_t base_list_all(const struct type_question *question UNUSED,
+		     struct peek all[FIRST_WORDS] UNUSED)
+{
+	return 0;
+}

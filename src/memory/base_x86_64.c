@@ -48,7 +48,7 @@ static ZydisDecodedOperandMem decode_operand(struct code_reader *reader, u64 ip)
 
 static const ZydisDecodedOperandMem *operand_at(struct code_reader *reader, u64 ip)
 {
-	struct site *site = is_kernel_address(ip) ? NULL : code_site(reader, ip, false);
+	struct site *site = code_site(reader, ip, false);
 
 	if (!site || !site->image || gelf_getclass(site->image->elf) != ELFCLASS64)
 		return NULL;
@@ -65,16 +65,28 @@ static u64 value_of(const struct sample_payload *payload, ZydisRegister name)
 	return name ? payload->registers[word_of[name - ZYDIS_REGISTER_RAX]] : 0;
 }
 
+static u64 pointer_number(const struct sample_payload *payload, size_t i)
+{
+	if (i < GENERAL_REGISTERS)
+		return payload->registers[word_of[i]];
+	return payload->peeks[i - GENERAL_REGISTERS].value;
+}
+
 static u64 first_word_at(const struct sample_payload *payload, u64 address)
 {
 	for (size_t i = 0; i < FIRST_WORDS; i++) {
-		u64 pointer = i < GENERAL_REGISTERS ? payload->registers[word_of[i]] :
-						      payload->peeks[i - GENERAL_REGISTERS].value;
-
-		if (pointer == address)
+		if (pointer_number(payload, i) == address)
 			return payload->first_words[i];
 	}
 	return 0;
+}
+
+size_t base_list_all(const struct type_question *question, struct peek all[FIRST_WORDS])
+{
+	for (size_t i = 0; i < FIRST_WORDS; i++)
+		all[i] = (struct peek){ pointer_number(question->payload, i),
+					question->payload->first_words[i] };
+	return FIRST_WORDS;
 }
 
 bool base_of_access(const struct type_question *question, struct peek *base)

@@ -74,21 +74,63 @@ static const struct vtable *vtable_at(struct code_reader *reader, u64 address)
 	return vtable->class_name ? vtable : NULL;
 }
 
+/* An address within an object. */
+struct finding {
+	const struct vtable *vtable; /* NULL if there is none */
+	u64 offset;
+};
+
+static struct finding find_in_object(const struct type_question *question,
+				     const struct peek *object)
+{
+	const struct vtable *vtable = vtable_at(question->reader, object->value);
+
+	if (!vtable)
+		return (struct finding){};
+
+	u64 offset = question->datum->address - object->address + vtable->offset;
+
+	return (struct finding){ .vtable = offset < vtable->least_size ? vtable : NULL,
+				 .offset = offset };
+}
+
+/*
+ * The base may point to a plain member, while another register holds the object around it. Not on a
+ * stack, where dead objects keep their vtable pointers.
+ */
+static struct finding find_around(const struct type_question *question)
+{
+	const char *region = question->datum->region;
+	struct peek objects[FIRST_WORDS];
+	size_t count =
+		region && !after_prefix(region, "[stack") ? base_list_all(question, objects) : 0;
+	const struct peek *nearest = NULL;
+
+	for (const struct peek *object = objects; object < objects + count; object++) {
+		if (object->value && object->address <= question->datum->address &&
+		    (!nearest || object->address > nearest->address) &&
+		    find_in_object(question, object).vtable)
+			nearest = object;
+	}
+	return nearest ? find_in_object(question, nearest) : (struct finding){};
+}
+
 bool classes_describe(struct classes *state, const struct type_question *question,
 		      struct data_type *answer)
 {
+	struct finding found = {};
 	struct peek base;
-	const struct vtable *vtable =
-		base_of_access(question, &base) ? vtable_at(question->reader, base.value) : NULL;
 
-	if (!vtable)
+	/* BPF reads no words for an access by the kernel. */
+	if (is_kernel_address(question->ip) || !question->datum->address)
 		return false;
-
-	u64 offset = question->datum->address - base.address + vtable->offset;
-
-	if (offset >= vtable->least_size)
+	if (base_of_access(question, &base))
+		found = find_in_object(question, &base);
+	if (!found.vtable)
+		found = find_around(question);
+	if (!found.vtable)
 		return false;
-	snprintf(state->member, sizeof(state->member), "+0x%lx", offset);
-	*answer = (struct data_type){ .name = vtable->class_name, .member = state->member };
+	snprintf(state->member, sizeof(state->member), "+0x%lx", found.offset);
+	*answer = (struct data_type){ .name = found.vtable->class_name, .member = state->member };
 	return true;
 }

@@ -10,6 +10,7 @@
 /* Finds files by their build ids alone. */
 struct disk {
 	struct host host;
+	struct downloads *downloads;
 	struct pool without_id, not_found; /* paths */
 };
 
@@ -30,6 +31,9 @@ static int locate_file(struct host *host, const struct file_request *request, st
 	int fd = request->build_id ? build_open(host->own_root, request->path, request->build_id) :
 				     -1;
 
+	if (fd < 0)
+		fd = downloads_open(disk->downloads, DOWNLOAD_BINARY, request->build_id,
+				    request->path, NULL);
 	*root = root_ref(host->own_root);
 	if (fd >= 0 && fstat(fd, status))
 		close_fd(&fd);
@@ -52,6 +56,8 @@ static struct site *site_of(struct annotator *annotator, struct place *place, bo
 {
 	if (place->file || !place->has_off || !place->dso || place->dso[0] != '/')
 		return NULL;
+	if (place->sym && !annotator->modules.wants_lines)
+		return NULL;
 
 	struct module **note = place_cache_note(&annotator->places, place);
 
@@ -66,9 +72,10 @@ static struct site *site_of(struct annotator *annotator, struct place *place, bo
 }
 
 /* Without a line, the recorded name is kept: the file on disk may have been stripped since. */
-static bool has_line(const struct site *site)
+static bool adds_to(const struct site *site, const struct place *saved)
 {
-	return site && (site->place.file || site->place.inlined_into);
+	return site &&
+	       (site->place.file || site->place.inlined_into || (site->place.sym && !saved->sym));
 }
 
 /* Whether the next frame's address is one that was about to run, and not a return address. */
@@ -95,7 +102,7 @@ static void annotate_stack(struct annotator *annotator, struct frames *frames,
 		struct site *site =
 			was_expanded ? NULL : site_of(annotator, frame->place, is_return);
 
-		if (has_line(site))
+		if (adds_to(site, frame->place))
 			frames_add(frames, frame->ip, &site->place);
 		else
 			array_push(&frames->all, *frame);
@@ -112,7 +119,7 @@ static void annotate(struct sink *sink, const struct sample *saved)
 	struct waker waker;
 	struct site *leaf = site_of(annotator, sample.leaf.place, false);
 
-	if (has_line(leaf)) {
+	if (adds_to(leaf, sample.leaf.place)) {
 		sample.leaf.place = &leaf->place;
 		sample.leaf.inlined = leaf->place.inlined_into != NULL;
 	}
@@ -133,7 +140,7 @@ static void pass_loss(struct sink *sink, const struct loss *loss)
 	next->loss(next, loss);
 }
 
-struct annotator *annotator_create(struct sink *next)
+struct annotator *annotator_create(struct sink *next, bool wants_lines, struct downloads *downloads)
 {
 	struct annotator *annotator = xcalloc(1, sizeof(*annotator));
 
@@ -142,7 +149,10 @@ struct annotator *annotator_create(struct sink *next)
 	host_init(&annotator->disk.host);
 	annotator->disk.host.locate_file = locate_file;
 	files_init(&annotator->files, &annotator->disk.host, MAX_OPEN_FILES);
-	annotator->modules = (struct modules){ .files = &annotator->files, .wants_lines = true };
+	annotator->modules = (struct modules){ .files = &annotator->files,
+					       .downloads = downloads,
+					       .wants_lines = wants_lines };
+	annotator->disk.downloads = downloads;
 	annotator->frames.limit = annotator->waker_frames.limit = SIZE_MAX;
 	return annotator;
 }
@@ -169,14 +179,15 @@ struct sink *annotator_sink(struct annotator *annotator)
 
 void annotator_report(const struct annotator *annotator)
 {
+	const char *what = annotator->modules.wants_lines ? "lines" : "names";
 	AUTO_FREE char *not_found = build_list_paths(&annotator->disk.not_found);
 	AUTO_FREE char *without_id = build_list_paths(&annotator->disk.without_id);
 
 	if (*not_found)
-		log_note("no lines were added for files that are gone or are of another build: %s",
-			 not_found);
+		log_note("no %s were added for files that are gone or are of another build: %s",
+			 what, not_found);
 	if (*without_id)
 		log_note(
-			"no lines were added for files that have no build id in the recording (those of format version 1 have none): %s",
-			without_id);
+			"no %s were added for files that have no build id in the recording (those of format version 1 have none): %s",
+			what, without_id);
 }

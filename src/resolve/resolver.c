@@ -408,6 +408,8 @@ struct resolver *resolver_create(const struct resolver_options *options, struct 
 			     .wants_lines = options->lines,
 			     .budget = options->module_budget ?: DEFAULT_MODULE_BUDGET },
 	};
+	if (options->debuginfod)
+		resolver->code.modules.downloads = downloads_create(true);
 	resolver->kernel.host = host;
 	resolver->frames.limit = resolver->waker_frames.limit = options->max_frames;
 	return resolver;
@@ -419,6 +421,7 @@ void resolver_destroy(struct resolver *resolver)
 		return;
 	tracker_deinit(&resolver->tracker);
 	code_index_deinit(&resolver->code);
+	downloads_destroy(resolver->code.modules.downloads);
 	kernel_names_deinit(&resolver->kernel);
 	regions_deinit(&resolver->regions);
 	hints_deinit(&resolver->hints);
@@ -457,6 +460,7 @@ void resolver_reach(struct resolver *resolver, u64 time)
 
 	now = MAX(now, time);
 	tracker_advance(&resolver->tracker, time);
+	modules_take_downloads(&resolver->code.modules);
 	if (now >= resolver->next_sweep)
 		sweep(resolver, now);
 }

@@ -35,7 +35,7 @@ int build_open_cached(const struct root *root, const char *build_id, const char 
 	return open_located(located >= 0 ? located : root_locate(root, entry, 0, &status));
 }
 
-static int keep_if_built_as(int fd, const char *build_id)
+int build_keep_if_matching(int fd, const char *build_id)
 {
 	Elf *elf = elf_open(fd);
 	AUTO_FREE char *actual = elf ? elf_build_id(elf) : NULL;
@@ -50,13 +50,13 @@ int build_open_at(const struct root *root, const char *path, const char *build_i
 {
 	struct stat status;
 
-	return keep_if_built_as(open_located(root_locate(root, path, 0, &status)), build_id);
+	return build_keep_if_matching(open_located(root_locate(root, path, 0, &status)), build_id);
 }
 
 /* The cache holds hard links, which change with a file that is rewritten, so it is checked too. */
 int build_open(const struct root *root, const char *path, const char *build_id)
 {
-	int fd = keep_if_built_as(build_open_cached(root, build_id, "elf"), build_id);
+	int fd = build_keep_if_matching(build_open_cached(root, build_id, "elf"), build_id);
 
 	if (fd >= 0)
 		return fd;

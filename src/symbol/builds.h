@@ -14,6 +14,9 @@ bool build_id_matches(const char *recorded, const char *actual);
 /* Opens `name` in the cache's entry for a build id: "elf", "vdso" or "kallsyms". Or returns -1. */
 int build_open_cached(const struct root *root, const char *build_id, const char *name);
 
+/* Returns `fd` if it is an ELF file with this build id. Otherwise closes it, and returns -1. */
+int build_keep_if_matching(int fd, const char *build_id);
+
 /* Both return an ELF file that has this build id, or -1. The second tries the cache first. */
 int build_open_at(const struct root *root, const char *path, const char *build_id);
 int build_open(const struct root *root, const char *path, const char *build_id);

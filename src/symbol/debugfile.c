@@ -59,6 +59,17 @@ static struct debug_file try_build_id(const struct debug_search *search,
 	return try_path(search, path, identity);
 }
 
+static struct debug_file try_server(const struct debug_search *search, const char *build_id)
+{
+	struct debug_file file = { .fd = downloads_open(search->downloads, DOWNLOAD_DEBUG_FILE,
+							build_id, search->path, search->awaited) };
+
+	file.elf = elf_open(file.fd);
+	if (!file.elf || fstat(file.fd, &file.status))
+		debugfile_close(&file);
+	return file;
+}
+
 struct debug_file debugfile_find(Elf *binary, const char *build_id,
 				 const struct debug_search *search)
 {
@@ -79,7 +90,7 @@ struct debug_file debugfile_find(Elf *binary, const char *build_id,
 		if (!streq(path, search->path))
 			file = try_path(search, path, &identity);
 	}
-	return file;
+	return file.elf ? file : try_server(search, build_id);
 }
 
 struct debug_file debugfile_find_shared(Elf *debug, const struct debug_search *search)
@@ -96,7 +107,9 @@ struct debug_file debugfile_find_shared(Elf *debug, const struct debug_search *s
 	const struct identity identity = { .build_id = build_id };
 	struct debug_file file = try_build_id(search, &identity);
 
-	return file.elf || !build_id ? file : try_path(search, link->d_buf, &identity);
+	if (!file.elf && build_id)
+		file = try_path(search, link->d_buf, &identity);
+	return file.elf ? file : try_server(search, build_id);
 }
 
 struct debug_file debugfile_unpack_mini(Elf *binary)

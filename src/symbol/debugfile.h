@@ -1,13 +1,16 @@
-/* Finds a binary's separate debug information. It never uses the network. */
+/* Finds a binary's separate debug information. Only with `downloads` does it ask a server. */
 #pragma once
 
 #include "proc/root.h"
+#include "symbol/downloads.h"
 #include "symbol/elf.h"
 
 /* Where to look: the target's root first, then tgprof's. Either may be NULL. */
 struct debug_search {
 	const struct root *roots[2];
-	const char *path; /* of the binary, in the first root */
+	const char *path;	     /* of the binary, in the first root */
+	struct downloads *downloads; /* asked last; may be NULL */
+	struct download **awaited;   /* set if the file is still on its way */
 };
 
 struct debug_file {

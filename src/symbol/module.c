@@ -24,13 +24,15 @@ static const char *path_of(const struct module *module)
 	return module->file ? module->file->path : module->image->path;
 }
 
-static struct debug_search search_for(const struct module *module)
+static struct debug_search search_for(struct module *module)
 {
 	const struct root *root = module->file->root;
 	const struct root *own_root = module->modules->files->host->own_root;
 
 	return (struct debug_search){ .roots = { root, root == own_root ? NULL : own_root },
-				      .path = module->file->path };
+				      .path = module->file->path,
+				      .downloads = module->modules->downloads,
+				      .awaited = &module->awaited };
 }
 
 static int open_file(struct module *module)
@@ -282,6 +284,28 @@ void modules_sweep(struct modules *modules)
 		attachment_clear(&idle.items[i]->file->module);
 	}
 	free(idle.items);
+}
+
+void modules_take_downloads(struct modules *modules)
+{
+	ARRAY(struct module *) outdated = {};
+
+	if (!modules->downloads || !downloads_poll(modules->downloads))
+		return;
+	table_for_each(slot, &modules->all) {
+		struct module *module = slot->value;
+
+		if (module->awaited && download_has_arrived(module->awaited))
+			array_push(&outdated, module);
+	}
+	array_for_each(module, &outdated) {
+		AUTO_CLOSE int fd = open_file(*module);
+
+		/* A file that cannot be read again keeps the names that it has. */
+		if (fd >= 0)
+			attachment_clear(&(*module)->file->module);
+	}
+	free(outdated.items);
 }
 
 void modules_forget_idle_sites(struct modules *modules)

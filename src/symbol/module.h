@@ -11,6 +11,7 @@
 /* Set `files`, `wants_lines` and `budget` in a zeroed struct. */
 struct modules {
 	struct files *files;
+	struct downloads *downloads; /* may be NULL */
 	bool wants_lines;
 	size_t budget; /* bytes, for modules and their images */
 
@@ -29,9 +30,10 @@ struct module {
 	struct modules *modules;
 	struct file *file; /* which owns the module; NULL for the vDSO */
 	struct file_view view;
+	struct download *awaited; /* a debug file that it had to do without */
 	struct module_dwarf *dwarf;
 	struct module_debug_frame *debug_frame;
-	struct attachment types; /* for memory/dwarf_types.h */
+	struct attachment types;   /* for memory/dwarf_types.h */
 	struct attachment vtables; /* see memory/vtables.h */
 	size_t late_bytes;	   /* that those have read */
 };
@@ -43,6 +45,9 @@ void modules_deinit(struct modules *modules);
  */
 void modules_sweep(struct modules *modules);
 void modules_forget_idle_sites(struct modules *modules);
+
+/* Likewise drops the modules whose debug files have arrived since they were read. */
+void modules_take_downloads(struct modules *modules);
 
 /* Attaches a module to the file. A file that cannot be read gives one with no names. */
 struct module *module_create(struct modules *modules, struct file *file,

@@ -1,9 +1,11 @@
-/* An ELF file: its symbols, PLT, unwind rules and lines, and a step by each rule. */
+/* An ELF file: its symbols, PLT, vtables, unwind rules and lines, and a step by each rule. */
 #include "fuzz.h"
+#include "memory/vtables.h"
 #include "symbol/module.h"
 #include "unwind/rule.h"
 
 #define SITES 48
+#define DATA_BYTES 1024
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
@@ -33,6 +35,13 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		if (rule->kind == RULE_SIMPLE || rule->kind == RULE_EXPRESSION)
 			rule_step(rule, &(struct cursor){ .stack = data, .size = size });
 		image_variable(image, i * 256, &unused);
+	}
+	array_for_each(segment, &image->segments) {
+		for (u64 at = 0; segment->p_flags & PF_W && at < MIN(segment->p_filesz, DATA_BYTES);
+		     at += 8) {
+			vtables_find(module, segment->p_vaddr + at);
+			vtables_name_slot(module, segment->p_vaddr + at, &unused);
+		}
 	}
 	/* A copy is compared with the first. */
 	module_destroy(module_create(&modules, &copy, &(struct file_view){}));
