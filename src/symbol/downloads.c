@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <stdio.h>
+#include <termios.h>
 
 #include "base/log.h"
 #include "base/reach.h"
@@ -166,6 +166,14 @@ static void start(struct download *download)
 	}
 }
 
+/* A program that draws the whole screen, as `top` does, takes the terminal out of line mode. */
+static bool terminal_takes_lines(void)
+{
+	struct termios modes;
+
+	return !tcgetattr(STDERR_FILENO, &modes) && modes.c_lflag & ICANON;
+}
+
 /* In whole lines, since a run has a progress line of its own. */
 static void show_progress(struct downloads *downloads)
 {
@@ -175,7 +183,7 @@ static void show_progress(struct downloads *downloads)
 		downloads->progress_due = 0;
 	} else if (!downloads->progress_due) {
 		downloads->progress_due = now + PROGRESS_EVERY_NS / 2;
-	} else if (now >= downloads->progress_due) {
+	} else if (now >= downloads->progress_due && terminal_takes_lines()) {
 		downloads->progress_due = now + PROGRESS_EVERY_NS;
 		log_note("debuginfod: %zu of %zu files done, %.1f MB fetched", downloads->ended,
 			 downloads->all.count, (double)downloads->bytes / MIB);
