@@ -30,6 +30,8 @@ def test_a_class_is_named_only_where_it_is_certain(start, profile, compiler, fla
     result = profile(workload, *TYPES, "-F", 9999)
     found = {line["name"]: result.of(addr=hex(line["address"])) for line in result.truth}
     assert {sample["data"] for sample in found.pop("vtable")} == {"vtable for shop::Order+0x18"}
+    slots = {sample["data"] for sample in found.pop("GOT")}
+    assert slots == {"GOT entry for getppid+0x0"} or "-static" in flags
     assert {name: {(s["type"], s["member"]) for s in some} for name, some in found.items()} == {
         "order": {("shop::Order", "+0x68")},
         "second base": {("Both", "+0x28")},
@@ -53,4 +55,3 @@ def test_a_stripped_server_has_classes(database):
     heap = [s for s in result.samples if (s["region"] or "").startswith(("[heap", "[anon"))]
     assert sum(bool(sample["type"]) for sample in heap) > 0.12 * len(heap)
     assert {"THD", "ha_innobase"} <= set(result.count("type"))
-    assert any((sample["data"] or "").startswith("GOT entry for ") for sample in result.samples)

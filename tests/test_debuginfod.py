@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import platform
 import shutil
 import threading
 import time
@@ -115,3 +116,21 @@ def test_it_needs_a_url_and_is_not_linked():
     said = refusal("report", "saved.json", "--debuginfod", status=2, env={})
     assert "DEBUGINFOD_URLS" in said
     assert not any(name in output_of("ldd", TGPROF) for name in ("libdebuginfod", "libcurl"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the timer method is x86-64's")
+def test_types_come_from_a_fetched_file(mock):
+    Path("order.c").write_text("""
+        struct order { long others[9], price; };
+        __attribute__((noipa)) long price_of(struct order *order) {
+            __builtin_ia32_clflush(&order->price);
+            __builtin_ia32_mfence();
+            return order->price + 1;
+        }
+        int main(void) { for (struct order *order = __builtin_calloc(1, 80);;) price_of(order); }
+    """)
+    output_of("gcc", "-O2", "-g", "-o", mock.file, "order.c")
+    output_of("strip", "-o", "order", mock.file)
+    mock.is_open.set()
+    loads = ["-e", "mem_loads", "--mem-source", "timer", "--types", "--debuginfod", "-d", 1]
+    assert run(*loads, "--", "./order", env=mock.env).of(type="order", member="price")

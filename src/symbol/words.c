@@ -67,7 +67,8 @@ static const u8 *bytes_at(struct words *words, u64 address, size_t *size)
 	if (address - block->start >= block->size) {
 		const GElf_Phdr *segment = image_segment_at(words->module->image, address);
 
-		if (!segment || address - segment->p_vaddr >= segment->p_filesz)
+		if (!segment || address < segment->p_vaddr ||
+		    address - segment->p_vaddr >= segment->p_filesz)
 			return NULL;
 		block->start = MAX(address - address % BLOCK_BYTES, segment->p_vaddr);
 		block->size = MIN(BLOCK_BYTES - block->start % BLOCK_BYTES,

@@ -85,5 +85,9 @@ int main()
 	run("beyond", load_beyond, holder, 0x40);
 	run("lookalike", load_8, lookalike, 8);
 	run("library", load_8, stream, 8);
+	const void *slot;
+
+	__asm__("lea getppid@GOTPCREL(%%rip),%0" : "=r"(slot));
+	run("GOT", load_first, slot, 0);
 	run("vtable", load_8, *(void **)order, 8);
 }
