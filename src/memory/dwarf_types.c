@@ -109,6 +109,9 @@ static bool spell(struct dwarf_types *state, struct position at, s64 size, struc
 	state->member.length = 0;
 	if (layout_find(at, size, USED_AS_ANYTHING, &touched, &state->member) != FITS)
 		return false;
+	/* `void *` says nothing, and another source may know more. */
+	if (touched.type->kind == TYPE_POINTER && !type_pointee(touched.type))
+		return false;
 	answer->name = type_name(touched.type);
 	answer->member = state->member.length ? buffer_text(&state->member) : NULL;
 	return true;

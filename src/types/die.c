@@ -2,7 +2,9 @@
 
 #include "base/reach.h"
 
-#define MAX_HEADER_BYTES 40
+/* This is read with a header, since going back for the root would inflate a whole span again. */
+#define HEADER_AND_ROOT_BYTES 256
+#define USUAL_ROOT_BYTES 200
 #define MAX_ROOT_BYTES (4 * KIB)
 #define MAX_ABBREVIATION_BYTES 512
 #define MAX_ABBREVIATION_CODE 65536
@@ -77,6 +79,7 @@ static enum attribute_name kept_as(u64 name)
 		[DW_AT_declaration] = AT_DECLARATION,
 		[DW_AT_decl_line] = AT_LINE,
 		[DW_AT_byte_size] = AT_BYTE_SIZE,
+		[DW_AT_alignment] = AT_ALIGNMENT,
 		[DW_AT_encoding] = AT_ENCODING,
 		[DW_AT_data_member_location] = AT_MEMBER_LOCATION,
 		[DW_AT_bit_size] = AT_BIT_SIZE,
@@ -151,7 +154,7 @@ static const struct abbreviations *abbreviations_of(const struct dwarf_unit *uni
 static bool add_unit(struct dwarf *dwarf, struct dwarf_file *file, u64 id)
 {
 	struct section *info = &file->sections[DEBUG_INFO];
-	struct bytes bytes = section_read(info, id % IN_SHARED_FILE, MAX_HEADER_BYTES);
+	struct bytes bytes = section_read(info, id % IN_SHARED_FILE, HEADER_AND_ROOT_BYTES);
 	const u8 *start = bytes.next;
 	struct dwarf_unit unit = {
 		.dwarf = dwarf, .sections = file->sections, .start = id, .offset_size = 4
@@ -329,13 +332,18 @@ static u64 raw_value(const struct die *die, enum attribute_name name)
 	return die_has(die, name) ? die->attributes[name].value : 0;
 }
 
+static bool parse_root(struct dwarf_unit *unit, u64 length, struct die *root)
+{
+	return parse(unit, unit->root,
+		     section_read(&unit->sections[DEBUG_INFO], unit->root % IN_SHARED_FILE,
+				  MIN(unit->end - unit->root, length)),
+		     root);
+}
+
 bool unit_root(struct dwarf_unit *unit, struct die *root)
 {
-	struct bytes bytes = section_read(&unit->sections[DEBUG_INFO], unit->root % IN_SHARED_FILE,
-					  MIN(unit->end - unit->root, MAX_ROOT_BYTES));
-
 	unit->abbreviations = abbreviations_of(unit);
-	if (!parse(unit, unit->root, bytes, root))
+	if (!parse_root(unit, USUAL_ROOT_BYTES, root) && !parse_root(unit, MAX_ROOT_BYTES, root))
 		return false;
 	unit->strings_base = raw_value(root, AT_STRINGS_BASE);
 	unit->addresses_base = raw_value(root, AT_ADDRESSES_BASE);

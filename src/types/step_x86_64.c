@@ -160,6 +160,18 @@ static enum step_kind kind_of(struct step *step, const ZydisDecodedInstruction *
 	}
 }
 
+/* As a bit, or 0. */
+static u16 written_register(const ZydisDecodedOperand *operand)
+{
+	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+		return 0;
+
+	u8 number = number_of(operand->reg.value);
+
+	return number < STEP_REGISTERS ? 1 << number : 0;
+}
+
 bool step_decode(const u8 *code, size_t size, u64 address, struct step *step)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -185,10 +197,7 @@ bool step_decode(const u8 *code, size_t size, u64 address, struct step *step)
 			step->destination = read;
 		else if (i == 1)
 			step->source = read;
-		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		    operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-		    number_of(operand->reg.value) != NO_REGISTER)
-			step->clobbered |= 1 << number_of(operand->reg.value);
+		step->clobbered |= written_register(operand);
 	}
 	step->kind = kind_of(step, &decoded);
 	if (step->kind == STEP_CALL)

@@ -42,7 +42,7 @@ int main(void)
 	struct stopwatch began = start_stopwatch();
 
 	do {
-		for (int i = 0; i < 20; i++)
+		for (int i = 0; i < 10; i++)
 			sum += revenue(orders);
 	} while (another_round(&began));
 	return !sum;
