@@ -1,8 +1,9 @@
 #include "types/type.h"
 
+#include "types/nodes.h"
+
 #define MAX_DEPTH 48
 #define MAX_DIMENSIONS 8
-#define MAX_COPIES 16
 
 static struct type *type_at(struct type_table *types, u64 id);
 
@@ -22,7 +23,7 @@ static s64 bounded(u64 number)
 	return number < MAX_TYPE_BYTES ? (s64)number : 0;
 }
 
-static struct type *new_type(struct type_table *types, enum type_kind kind, const struct die *die)
+struct type *type_create(struct type_table *types, enum type_kind kind, const struct die *die)
 {
 	struct type *type = xcalloc(1, sizeof(*type));
 
@@ -54,7 +55,7 @@ static struct type *new_array(struct type_table *types, const struct die *die)
 					       die_constant(&range, AT_COUNT);
 	}
 	while (type && dimensions--) {
-		struct type *array = new_type(types, TYPE_ARRAY, die);
+		struct type *array = type_create(types, TYPE_ARRAY, die);
 		u64 size;
 
 		array->target = type;
@@ -96,21 +97,21 @@ static struct type *read_type(struct type_table *types, const struct die *die)
 	case DW_TAG_pointer_type:
 	case DW_TAG_reference_type:
 	case DW_TAG_rvalue_reference_type:
-		type = new_type(types, TYPE_POINTER, die);
+		type = type_create(types, TYPE_POINTER, die);
 		type->size = sizeof(u64);
 		type->target_id = die_reference(die, AT_TYPE);
 		return type;
 	case DW_TAG_base_type:
-		return new_type(types, kind_of_base(die), die);
+		return type_create(types, kind_of_base(die), die);
 	case DW_TAG_enumeration_type:
-		return new_type(types, TYPE_INTEGER, die);
+		return type_create(types, TYPE_INTEGER, die);
 	case DW_TAG_array_type:
 		return new_array(types, die);
 	case DW_TAG_structure_type:
 	case DW_TAG_class_type:
-		return new_type(types, TYPE_STRUCT, die);
+		return type_create(types, TYPE_STRUCT, die);
 	case DW_TAG_union_type:
-		return new_type(types, TYPE_UNION, die);
+		return type_create(types, TYPE_UNION, die);
 	default:
 		return NULL;
 	}
@@ -197,111 +198,9 @@ static bool is_raw_storage(const struct die *die)
 	return after_prefix(name, "__aligned_membuf<") || after_prefix(name, "__aligned_buffer<");
 }
 
-/* libstdc++'s classes that point to a node's links alone, and cast them to the whole node. */
-static const struct node_user {
-	const char *prefix, *links, *node;
-} node_users[] = {
-	{ "_List_base<", "std::__detail::_List_node_base", "std::_List_node" },
-	{ "_List_iterator<", "std::__detail::_List_node_base", "std::_List_node" },
-	{ "_List_const_iterator<", "std::__detail::_List_node_base", "std::_List_node" },
-	{ "_Rb_tree_iterator<", "std::_Rb_tree_node_base", "std::_Rb_tree_node" },
-	{ "_Rb_tree_const_iterator<", "std::_Rb_tree_node_base", "std::_Rb_tree_node" },
-};
-
-static const struct node_user *node_user_of(const struct die *die)
-{
-	const char *name = die_name(die) ?: "";
-
-	for (size_t i = 0; i < ARRAY_SIZE(node_users); i++) {
-		if (after_prefix(name, node_users[i].prefix))
-			return &node_users[i];
-	}
-	return NULL;
-}
-
-/* It is 0 unless the program asked for one. */
-static s64 alignment_of(const struct type *type)
-{
-	struct die die;
-
-	return die_read(type->types->index->dwarf, type->id, &die) ?
-		       bounded(die_constant(&die, AT_ALIGNMENT)) :
-		       0;
-}
-
-struct node_maker {
-	const struct node_user *user;
-	const struct die *die;
-	struct type *value;
-	struct type *pointer; /* to the node; NULL until its links are met */
-	int copies;
-};
-
-static void point_to_nodes(struct node_maker *maker, struct type *type);
-
-/* Other containers share the original. */
-static struct type *copy_for_nodes(struct node_maker *maker, struct type *original)
-{
-	if (original->kind != TYPE_STRUCT || ++maker->copies > MAX_COPIES)
-		return original;
-
-	struct type *copy = new_type(original->types, TYPE_STRUCT, maker->die);
-
-	type_lay_out(original);
-	copy->name_id = original->name_id;
-	copy->size = original->size;
-	copy->is_laid_out = true;
-	array_for_each(member, &original->members)
-		array_push(&copy->members, *member);
-	point_to_nodes(maker, copy);
-	return copy;
-}
-
-static void make_node(struct node_maker *maker, struct type *links)
-{
-	struct type *node = new_type(links->types, TYPE_STRUCT, maker->die);
-	const char *value_name = type_name(maker->value);
-
-	node->name = xasprintf("%s<%s%s>", maker->user->node, value_name,
-			       has_suffix(value_name, ">") ? " " : "");
-	node->size = links->size + roundup(type_size(maker->value), (s64)sizeof(u64));
-	node->is_laid_out = true;
-	maker->pointer = new_type(links->types, TYPE_POINTER, maker->die);
-	maker->pointer->size = sizeof(u64);
-	maker->pointer->target = node;
-
-	const struct member base = { .type = copy_for_nodes(maker, links), .size = links->size };
-
-	array_push(&node->members, base);
-	array_push(&node->members, (struct member){ .name = "_M_storage",
-						    .type = maker->value,
-						    .offset = links->size,
-						    .size = maker->value->size });
-}
-
-static void point_to_nodes(struct node_maker *maker, struct type *type)
-{
-	array_for_each(member, &type->members) {
-		struct type *links =
-			member->type->kind == TYPE_POINTER ? type_pointee(member->type) : NULL;
-
-		/* A value that is aligned to more than the links' size would not follow them at
-		 * once. */
-		if (!links || !streq(type_name(links), maker->user->links) ||
-		    alignment_of(maker->value) > type_size(links)) {
-			member->type = copy_for_nodes(maker, member->type);
-			continue;
-		}
-		if (!maker->pointer)
-			make_node(maker, links);
-		member->type = maker->pointer;
-	}
-}
-
 static void read_members(struct type *type, const struct die *die)
 {
 	bool is_storage = is_raw_storage(die);
-	struct node_maker maker = { .user = node_user_of(die), .die = die };
 	struct die child;
 
 	type->size = bounded(die_constant(die, AT_BYTE_SIZE));
@@ -313,13 +212,10 @@ static void read_members(struct type *type, const struct die *die)
 			add_member(type, &child);
 			break;
 		}
-		if (maker.user && !maker.value && child.tag == DW_TAG_template_type_parameter)
-			maker.value = type_of(type->types, &child);
 		if (child.tag == DW_TAG_member || child.tag == DW_TAG_inheritance)
 			add_member(type, &child);
 	}
-	if (maker.value)
-		point_to_nodes(&maker, type);
+	nodes_retarget(type, die);
 	if (type->members.count && type->kind == TYPE_STRUCT) {
 		struct member *last = &type->members.items[type->members.count - 1];
 

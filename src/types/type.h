@@ -47,6 +47,9 @@ struct type_table {
 
 void type_table_deinit(struct type_table *types);
 
+/* The table owns it. It has the size and the name of the entry, and nothing else. */
+struct type *type_create(struct type_table *types, enum type_kind kind, const struct die *die);
+
 /* The type of a variable, or that a function returns. It is NULL for void and for the unknown. */
 struct type *type_of(struct type_table *types, const struct die *die);
 struct type *type_pointee(struct type *pointer);
