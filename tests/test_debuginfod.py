@@ -115,6 +115,7 @@ def test_a_file_of_another_build_is_not_used(mock):
 def test_it_needs_a_url_and_is_not_linked():
     said = refusal("report", "saved.json", "--debuginfod", status=2, env={})
     assert "DEBUGINFOD_URLS" in said
+    assert said == refusal("--debuginfod", "--", "true", status=2, env={})
     assert not any(name in output_of("ldd", TGPROF) for name in ("libdebuginfod", "libcurl"))
 
 

@@ -6,6 +6,7 @@
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "resolve/annotator.h"
 
 static const struct command_entry {
 	const char *name;
@@ -56,7 +57,8 @@ int main(int argc, char **argv)
 	struct options options = { .command = command->id, .command_name = command->name };
 	int status = STATUS_OK;
 
-	if (options_parse(&options, argc - is_named, argv + is_named))
+	if (options_parse(&options, argc - is_named, argv + is_named) ||
+	    (options.naming.debuginfod && downloads_check()))
 		status = STATUS_BAD_USAGE;
 	else if (options.help)
 		help_print(command->id, stdout);
