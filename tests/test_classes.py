@@ -19,7 +19,7 @@ STRINGBUF = "std::__cxx11::basic_stringbuf<char, std::char_traits<char>, std::al
     "compiler, flags",
     [
         ("gcc", "-s"),
-        ("clang", "-s -fuse-ld=lld"),
+        ("clang", "-s -fuse-ld=lld -fsized-deallocation"),
         ("gcc", "-s -fno-pie -no-pie"),
         ("gcc", "-s -static"),
         ("gcc", "-g0 -fno-rtti"),
@@ -46,6 +46,17 @@ def test_a_class_is_named_only_where_it_is_certain(start, profile, compiler, fla
         },
     }
     assert {sample["type_source"] for sample in found["order"]} == {"vtable"}
+
+
+def test_a_class_of_unknown_size_reaches_as_far_as_it_is_addressed(start, profile):
+    """Nothing in this binary tells a member of Small from one of the struct that Small starts."""
+    result = profile(start(build("classes", "-s", compiler="clang")), *TYPES, "-F", 9999)
+    found = {
+        line["name"]: {(s["type"], s["member"]) for s in result.of(addr=hex(line["address"]))}
+        for line in result.truth
+    }
+    assert found["order"] == {("shop::Order", "+0x68")} and found["lookalike"] == {(None, None)}
+    assert found["beyond"] == {("Small", "+0x40")}
 
 
 @pytest.mark.needs("mariadbd", "sysbench")

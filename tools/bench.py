@@ -18,6 +18,7 @@ from typing import Callable, Sequence
 
 import bench_calls
 import bench_perf_data
+import bench_types
 import bench_waits
 from bench_tables import added, compare, own_columns, slowdowns, started, starter, table
 from harness import (
@@ -273,6 +274,11 @@ def memory() -> None:
                 functools.partial(time_work, busy),
                 {"tgprof": tgprof("-e", "mem_loads", "--mem-source", "timer")},
             )
+
+
+@row
+def types() -> None:
+    table("Types", "|Added to target|CPU", bench_types.costs())
 
 
 @row

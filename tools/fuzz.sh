@@ -34,7 +34,7 @@ perf_data)
 lines)
 	{ head -n 3 /proc/self/maps; printf '1000 20 old\n0x1010 8 new\n0,2-3\n1.5s\n'; } > "$corpus/a"
 	;;
-elf)
+elf | types)
 	echo 'int g, use(); static int f(int n) { char a[n], b[64] __attribute__((aligned(64)));
 		return use(a, b) + g; } int h(int n) { return f(n) + 1; }' |
 		gcc -xc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro -o "$corpus/a" -

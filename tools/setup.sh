@@ -8,7 +8,7 @@ libiberty-dev libpfm4-dev libtraceevent-dev libzydis-dev libncurses-dev libzstd-
 libdebuginfod-dev"
 TEST_PACKAGES="libcmocka-dev python3-pytest python3-jsonschema jq g++ gdb lld binutils elfutils
 locales procps iproute2 util-linux golang-go mariadb-server sysbench postgresql tmux zsh dpkg-dev
-busybox-static libdevel-nytprof-perl zstd redis-server strace libjemalloc2
+busybox-static libdevel-nytprof-perl zstd dwz redis-server strace libjemalloc2
 libjemalloc-dev debuginfod"
 CI_PACKAGES="clang-format clang-tidy flake8 mypy shellcheck cpio qemu-system-x86 qemu-system-arm
 gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev time libcap2-bin"

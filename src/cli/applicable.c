@@ -57,7 +57,7 @@ static const struct need {
 	const char *refusal;
 } needs[] = {
 	{ "freq", takes_frequency,
-	  "-F applies to none of these events: it sets clocks and hardware events that have no rate of their own; for others use -c" },
+	  "-F applies to none of these events: it sets clocks and hardware events that have no rate of their own; for others use -c, or off-cpu/freq=N/" },
 	{ "period", takes_period,
 	  "-c applies to none of these events: it does not set off-cpu, a call, an event with a rate of its own, or one that -F sets" },
 	{ "min-block", is_off_cpu, "--min-block applies only to off-cpu: add -e off-cpu" },
@@ -153,6 +153,9 @@ static int check(const struct event_list *list, const struct options *options)
 		if (options_has(options, need->option) && !any_event(list, need->is_met_by))
 			return log_error("%s", need->refusal);
 	}
+	if (options->command == COMMAND_TOP && event_list_has_kind(list, &leaks_kind))
+		return log_error(
+			"'tgprof top' cannot show leaks, which are known only at the end: use 'tgprof -e leaks -d 60 --format table'");
 	if (!list->options.counting && check_keys(list, options))
 		return -1;
 	array_for_each(event, &list->events) {

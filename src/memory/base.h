@@ -7,4 +7,4 @@
 size_t base_list_all(const struct type_question *question, struct peek all[FIRST_WORDS]);
 
 /* Returns false if either is unknown. */
-bool base_of_access(const struct type_question *question, struct peek *base);
+bool base_of_access(const struct type_question *question, struct peek *base, bool *is_indexed);

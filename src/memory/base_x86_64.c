@@ -89,7 +89,7 @@ size_t base_list_all(const struct type_question *question, struct peek all[FIRST
 	return FIRST_WORDS;
 }
 
-bool base_of_access(const struct type_question *question, struct peek *base)
+bool base_of_access(const struct type_question *question, struct peek *base, bool *is_indexed)
 {
 	const struct sample_payload *payload = question->payload;
 	u64 address = question->datum->address;
@@ -107,6 +107,7 @@ bool base_of_access(const struct type_question *question, struct peek *base)
 	if (base->address != value_of(payload, operand->base) &&
 	    (!question->timer || operand->index))
 		return false;
+	*is_indexed = operand->index;
 	base->value = first_word_at(payload, base->address);
 	return base->value;
 }

@@ -5,6 +5,8 @@
 #include "memory/base.h"
 #include "memory/vtables.h"
 
+#define MAX_UNPROVEN_OFFSET (64 * KIB)
+
 struct classes {
 	char member[sizeof("+0x") + 2 * sizeof(u64)];
 };
@@ -80,8 +82,9 @@ struct finding {
 	u64 offset;
 };
 
+/* With `is_member`, the code addresses it as one: at a fixed, small distance from the object. */
 static struct finding find_in_object(const struct type_question *question,
-				     const struct peek *object)
+				     const struct peek *object, bool is_member)
 {
 	const struct vtable *vtable = vtable_at(question->reader, object->value);
 
@@ -89,9 +92,10 @@ static struct finding find_in_object(const struct type_question *question,
 		return (struct finding){};
 
 	u64 offset = question->datum->address - object->address + vtable->offset;
+	bool is_inside = offset < vtable->size.least ||
+			 (is_member && !vtable->size.is_exact && offset < MAX_UNPROVEN_OFFSET);
 
-	return (struct finding){ .vtable = offset < vtable->least_size ? vtable : NULL,
-				 .offset = offset };
+	return (struct finding){ .vtable = is_inside ? vtable : NULL, .offset = offset };
 }
 
 /*
@@ -109,10 +113,10 @@ static struct finding find_around(const struct type_question *question)
 	for (const struct peek *object = objects; object < objects + count; object++) {
 		if (object->value && object->address <= question->datum->address &&
 		    (!nearest || object->address > nearest->address) &&
-		    find_in_object(question, object).vtable)
+		    find_in_object(question, object, false).vtable)
 			nearest = object;
 	}
-	return nearest ? find_in_object(question, nearest) : (struct finding){};
+	return nearest ? find_in_object(question, nearest, false) : (struct finding){};
 }
 
 bool classes_describe(struct classes *state, const struct type_question *question,
@@ -120,12 +124,13 @@ bool classes_describe(struct classes *state, const struct type_question *questio
 {
 	struct finding found = {};
 	struct peek base;
+	bool is_indexed;
 
 	/* BPF reads no words for an access by the kernel. */
 	if (is_kernel_address(question->ip) || !question->datum->address)
 		return false;
-	if (base_of_access(question, &base))
-		found = find_in_object(question, &base);
+	if (base_of_access(question, &base, &is_indexed))
+		found = find_in_object(question, &base, !is_indexed);
 	if (!found.vtable)
 		found = find_around(question);
 	if (!found.vtable)

@@ -43,14 +43,12 @@ static void destroy_module_types(void *data)
 }
 
 /* The file that dwz moved some of the DWARF to. */
-static struct debug_file open_shared(const struct module *module, Elf *debug)
+static struct debug_file open_shared(struct module *module, Elf *debug)
 {
 	if (!debug)
 		return (struct debug_file){ .fd = -1 };
 
-	const struct debug_search search = { .roots = { module->file->root,
-							module->modules->files->host->own_root },
-					     .path = module->file->path };
+	const struct debug_search search = module_search(module);
 
 	return debugfile_find_shared(debug, &search);
 }

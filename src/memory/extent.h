@@ -17,4 +17,10 @@ static inline void extents_deinit(struct extents *extents)
 	table_clear(&extents->by_function, free);
 }
 
-u64 extent_of_class(struct extents *extents, struct words *words, const struct vtable_group *group);
+struct class_size {
+	u64 least;
+	bool is_exact;
+};
+
+struct class_size extent_of_class(struct extents *extents, struct words *words,
+				  const struct vtable_group *group);

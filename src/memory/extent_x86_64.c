@@ -164,6 +164,39 @@ static const char *name_of_target(struct survey *survey, const ZydisDecodedOpera
 	return span ? span->name : NULL;
 }
 
+/* Returns where a function that does nothing but jump leads, or 0. */
+static u64 forwarded_to(struct survey *survey, u64 address)
+{
+	u8 bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+	struct instruction first;
+	ZyanU64 target;
+
+	for (int tries = 0; tries < 2; tries++, address += first.decoded.length) {
+		if (!module_read(survey->words->module, address, bytes, sizeof(bytes)) ||
+		    ZYAN_FAILED(ZydisDecoderDecodeFull(&survey->decoder, bytes, sizeof(bytes),
+						       &first.decoded, first.operands)))
+			return 0;
+		if (first.decoded.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
+			break;
+	}
+	if (first.decoded.mnemonic != ZYDIS_MNEMONIC_JMP ||
+	    first.operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+	    ZYAN_FAILED(ZydisCalcAbsoluteAddress(&first.decoded, first.operands, address, &target)))
+		return 0;
+	return target;
+}
+
+/* A stripped static program has no names. There it jumps to the plain form, which jumps to free. */
+static bool is_sized_delete(struct survey *survey, const char *name, u64 target)
+{
+	if (name)
+		return after_prefix(name, SIZED_DELETE);
+
+	u64 plain = forwarded_to(survey, target);
+
+	return plain && forwarded_to(survey, plain);
+}
+
 static void add_extent(struct extent *sum, struct extent part, s64 offset)
 {
 	if (part.reach)
@@ -182,7 +215,7 @@ static void follow_call(struct walk *walk, const struct cursor *cursor,
 
 	const char *name = name_of_target(walk->survey, operand, target);
 
-	if (name && after_prefix(name, SIZED_DELETE) && size.kind == CONSTANT)
+	if (size.kind == CONSTANT && is_sized_delete(walk->survey, name, target))
 		add_extent(&walk->found, (struct extent){ .deleted_end = size.number },
 			   object.number);
 	else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && walk->depth < MAX_CALL_DEPTH)
@@ -291,7 +324,8 @@ static struct extent extent_of_function(struct survey *survey, u64 address, u32 
 	return found;
 }
 
-u64 extent_of_class(struct extents *extents, struct words *words, const struct vtable_group *group)
+struct class_size extent_of_class(struct extents *extents, struct words *words,
+				  const struct vtable_group *group)
 {
 	struct survey survey = { .extents = extents,
 				 .words = words,
@@ -305,5 +339,6 @@ u64 extent_of_class(struct extents *extents, struct words *words, const struct v
 		add_extent(&sum, extent_of_function(&survey, function->address, 0),
 			   (s64)function->this_offset);
 	/* The vtable pointer makes every such size a multiple of its own. */
-	return sum.deleted_end ?: roundup(sum.reach, WORD_BYTES);
+	return (struct class_size){ .least = sum.deleted_end ?: roundup(sum.reach, WORD_BYTES),
+				    .is_exact = sum.deleted_end != 0 };
 }

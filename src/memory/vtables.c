@@ -1,7 +1,6 @@
 #include "memory/vtables.h"
 
 #include "base/pool.h"
-#include "memory/extent.h"
 #include "symbol/demangle.h"
 
 /* A target can point anywhere in its file, so a cache that grows past this starts again. */
@@ -9,7 +8,7 @@
 
 struct known_class {
 	struct vtable_group group;
-	u64 least_size; /* 0 until it is asked for */
+	struct class_size size; /* 0 until it is asked for */
 };
 
 struct slot {
@@ -136,12 +135,12 @@ static struct vtable read_vtable(struct vtables *vtables, u64 address_point)
 	array_for_each(part, &class->group.parts) {
 		if (part->address_point != address_point)
 			continue;
-		if (!class->least_size)
-			class->least_size =
+		if (!class->size.least)
+			class->size =
 				extent_of_class(&vtables->extents, &vtables->words, &class->group);
 		return (struct vtable){ .class_name = class->group.name,
 					.offset = part->offset,
-					.least_size = class->least_size };
+					.size = class->size };
 	}
 	return (struct vtable){};
 }

@@ -1,13 +1,14 @@
 /* What has been found out about a binary's vtables and its GOT. Addresses are within the file. */
 #pragma once
 
+#include "memory/extent.h"
 #include "symbol/module.h"
 
 /* What a vtable pointer says of its object. It lasts as long as the module. */
 struct vtable {
 	const char *class_name; /* NULL if the pointer is no vtable's */
 	u64 offset;		/* of the pointer within the complete object */
-	u64 least_size;		/* of the complete object; see memory/extent.h */
+	struct class_size size; /* of the complete object */
 	/* Set in place of the above if the dynamic linker copies the vtable from a library. */
 	const char *copied_symbol;
 	u64 offset_in_symbol;

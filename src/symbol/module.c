@@ -24,7 +24,7 @@ static const char *path_of(const struct module *module)
 	return module->file ? module->file->path : module->image->path;
 }
 
-static struct debug_search search_for(struct module *module)
+struct debug_search module_search(struct module *module)
 {
 	const struct root *root = module->file->root;
 	const struct root *own_root = module->modules->files->host->own_root;
@@ -64,7 +64,7 @@ struct module *module_create(struct modules *modules, struct file *file,
 	};
 
 	AUTO_CLOSE int fd = open_file(module);
-	const struct debug_search search = search_for(module);
+	const struct debug_search search = module_search(module);
 
 	module->image = images_get(&modules->images, fd, &search);
 	module->is_elf = module->image->elf;
@@ -133,7 +133,7 @@ struct debug_file module_open_with_section(struct module *module, const char *se
 	if (elf_has_section(own.elf, section))
 		return own;
 
-	const struct debug_search search = search_for(module);
+	const struct debug_search search = module_search(module);
 	struct debug_file debug =
 		debugfile_find(own.elf ?: module->image->elf, module->image->build_id, &search);
 
@@ -149,7 +149,7 @@ static bool attach_shared_dwarf(struct module *module, struct module_dwarf *dwar
 	if (!elf_has_section(dwarf->source.elf, ".gnu_debugaltlink"))
 		return !elf_has_section(dwarf->source.elf, ".debug_sup");
 
-	const struct debug_search search = search_for(module);
+	const struct debug_search search = module_search(module);
 
 	dwarf->shared = debugfile_find_shared(dwarf->source.elf, &search);
 	dwarf->shared_dwarf = elf_open_dwarf(dwarf->shared.elf);

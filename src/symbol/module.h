@@ -69,6 +69,9 @@ static inline struct site *module_site(struct module *module, u64 file_offset, b
 	return site;
 }
 
+/* Where its debug files are looked for. */
+struct debug_search module_search(struct module *module);
+
 /*
  * Opens the file again if it has that section, else its debug file if that has; `elf` is NULL if
  * neither does. The caller closes it.
