@@ -18,7 +18,7 @@ def costs() -> list[list[object]]:
     """For each tool: its name, the slowdown, and its CPU time for a second or two of samples."""
     lines: list[list[object]] = []
     with contextlib.ExitStack() as stack:
-        workload = Workload([build("orders")])
+        workload = Workload([build("memory"), "chase", 7e5])
         stack.callback(workload.end)
         watchers = {name: (tool, workload.pid) for name, tool in tools().items()}
         changes = on_and_off(lambda: time_work(workload), watchers)

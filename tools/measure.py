@@ -227,7 +227,7 @@ def on_and_off(
             with tool.watching(pid, Cost(), warm=False):
                 work()  # so that the timed piece sees the profiler's steady state
                 watched = work()
-            time.sleep(0.05)  # for the kernel to finish detaching
+            work()  # while the kernel finishes detaching
             after = work()
             changes[name].append(100 * (2 * watched / (before + after) - 1))
             before = after
