@@ -21,8 +21,9 @@ static void add(struct search *search, const char *name, u64 address)
 	struct go_function go;
 	bool is_go = go_table_find(&search->binary->image->go, address, &go);
 
-	array_push(&search->found->all,
-		   (struct found_function){ .name = xstrdup(name), .address = address, .is_go = is_go });
+	array_push(&search->found->all, (struct found_function){ .name = xstrdup(name),
+								 .address = address,
+								 .is_go = is_go });
 }
 
 static bool starts_function(struct image *image, u64 address)
@@ -33,7 +34,8 @@ static bool starts_function(struct image *image, u64 address)
 }
 
 /* A resolver names every function that it may choose, unless it looks one up, as in the vDSO. */
-static void add_implementations(struct search *search, const struct span *resolver, const char *name)
+static void add_implementations(struct search *search, const struct span *resolver,
+				const char *name)
 {
 	size_t before = search->found->all.count;
 	AUTO_BODY struct body body;
@@ -115,8 +117,9 @@ static int compare_addresses(const void *left, const void *right)
 {
 	const struct found_function *a = left, *b = right;
 
-	return COMPARE(a->address, b->address) ?:
-		       COMPARE(strlen(a->name), strlen(b->name)) ?: strcmp(a->name, b->name);
+	return COMPARE(a->address, b->address)			 ?:
+		       COMPARE(strlen(a->name), strlen(b->name)) ?:
+								   strcmp(a->name, b->name);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -149,18 +152,18 @@ static int report_nothing(struct search *search)
 		return log_error(
 			"'%s' in %s looks its implementation up when the program loads: probe that one, by the name that samples show",
 			search->opaque_resolver, path);
-	return log_error("no function %s'%s' in %s: %s", search->is_pattern ? "matches " : "",
-			 search->wanted, path,
-			 suggest_text(&search->near,
-				      "install its debug symbols, or give an address such as 0x41230"));
+	return log_error(
+		"no function %s'%s' in %s: %s", search->is_pattern ? "matches " : "",
+		search->wanted, path,
+		suggest_text(&search->near,
+			     "install its debug symbols, or give an address such as 0x41230"));
 }
 
 int functions_find(struct found_functions *found, const struct binary *binary, const char *wanted)
 {
-	struct search search = { .binary = binary,
-				 .wanted = wanted,
-				 .found = found,
-				 .near = { .typed = wanted } };
+	struct search search = {
+		.binary = binary, .wanted = wanted, .found = found, .near = { .typed = wanted }
+	};
 	u64 address;
 
 	if (after_prefix(wanted, "0x") && parse_u64(wanted, &address))
