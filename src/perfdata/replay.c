@@ -29,9 +29,9 @@ struct replay {
 	u64 time;
 	bool has_stack;
 	struct recorded_stack stack;
-	struct sample_payload access;
 	struct decoded_fields fields;
 	struct place in_guest;
+	struct sample_payload access; /* last, as its end is open */
 };
 
 /* The resolver treats all events alike, and its clock cannot follow a record that comes late. */
