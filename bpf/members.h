@@ -36,21 +36,30 @@ int on_fork(__u64 *args)
 	return 0;
 }
 
-/* In its place for a run with a table of threads. Start-up pays even for code that never runs. */
-SEC("tp_btf/sched_process_fork")
-int on_fork_with_table(__u64 *args)
+static __always_inline struct task_struct *mark_child_if_by_id(__u64 *args)
 {
-	struct task_struct *child = (void *)args[1];
-
 	if (settings.filter_mode == FILTER_PROCESSES || settings.filter_mode == FILTER_THREADS)
-		mark_child((void *)args[0], child);
-	if (settings.has_off_cpu)
-		begin_first_wait(child);
-	if (settings.counting) {
-		end_crediting(child);
-		if (is_target(child))
-			begin_crediting(child);
-	}
+		mark_child((void *)args[0], (void *)args[1]);
+	return (void *)args[1];
+}
+
+/* In its place for runs with a table of threads. Start-up pays even for code that never runs. */
+SEC("tp_btf/sched_process_fork")
+int on_fork_off_cpu(__u64 *args)
+{
+	begin_first_wait(mark_child_if_by_id(args));
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork_count(__u64 *args)
+{
+	struct task_struct *child = mark_child_if_by_id(args);
+
+	/* A task whose last switch was missed has left its key behind, which this one may have. */
+	end_crediting(child);
+	if (is_target(child))
+		begin_crediting(child);
 	return 0;
 }
 

@@ -77,7 +77,8 @@ static void choose_other_programs(struct tgprof_bpf *skeleton,
 	bpf_program__set_autoload(all->describe_sample_data, settings->hardware_memory);
 	bpf_program__set_autoload(all->name_address, !counting);
 	bpf_program__set_autoload(all->on_fork, program_filters_by_id(options) && !keeps_threads);
-	bpf_program__set_autoload(all->on_fork_with_table, keeps_threads);
+	bpf_program__set_autoload(all->on_fork_off_cpu, settings->has_off_cpu);
+	bpf_program__set_autoload(all->on_fork_count, counting);
 	bpf_program__set_autoload(all->on_exec, options->launched_pid && !counting);
 	bpf_program__set_autoload(all->on_exec_count, options->launched_pid && counting);
 	bpf_program__set_autoload(all->on_cgroup_move, follows_moves);
