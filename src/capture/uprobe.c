@@ -265,10 +265,6 @@ int uprobes_add_everyone(struct uprobes *uprobes)
 
 int uprobes_add_process(struct uprobes *uprobes, u32 pid)
 {
-	array_for_each(watch, &uprobes->watches) {
-		if (watch->pid == pid)
-			return 0;
-	}
 	return watch_main_thread(uprobes, pid) ?: plant(uprobes, pid, false);
 }
 

@@ -16,7 +16,7 @@ struct uprobes;
 struct uprobes *uprobes_create(struct sources *sources);
 void uprobes_destroy(void *uprobes);
 
-/* Plants every uprobe of the event list in a process, through its main thread. */
+/* Plants every uprobe of the event list in a process, through its main thread. Call it once. */
 int uprobes_add_process(struct uprobes *uprobes, u32 pid);
 
 /* In place of that, for a target whose processes come and go: every user of a file traps. */

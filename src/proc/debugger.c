@@ -79,9 +79,8 @@ static bool maps_file(const void *context, u32 pid UNUSED, u32 tid)
 	AUTO_FREE char *maps = fs_read("/proc/%u/maps", tid);
 	struct reported_mapping mapping;
 
-	for (char *rest = maps; rest;) {
-		if (procfs_parse_mapping(strsep(&rest, "\n"), &mapping) && mapping.executable &&
-		    (u32)mapping.inode == (u32)file->st_ino &&
+	for (char *rest = maps; procfs_next_code_file(&rest, &mapping);) {
+		if ((u32)mapping.inode == (u32)file->st_ino &&
 		    (mapping.device == file->st_dev || !major(file->st_dev) ||
 		     !major(mapping.device)))
 			return true;

@@ -137,3 +137,13 @@ bool procfs_parse_mapping(char *line, struct reported_mapping *mapping)
 	mapping->path = next + strspn(next, " ");
 	return mapping->start < mapping->end;
 }
+
+bool procfs_next_code_file(char **rest, struct reported_mapping *mapping)
+{
+	while (*rest) {
+		if (procfs_parse_mapping(strsep(rest, "\n"), mapping) && mapping->executable &&
+		    mapping->inode)
+			return true;
+	}
+	return false;
+}

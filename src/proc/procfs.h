@@ -33,3 +33,6 @@ bool procfs_is_alive(u32 pid);
 
 /* Parses one line of /proc/PID/maps. `mapping->path` points into the line. */
 bool procfs_parse_mapping(char *line, struct reported_mapping *mapping);
+
+/* Moves through the text of /proc/PID/maps to the next file that is mapped to run, if any. */
+bool procfs_next_code_file(char **rest, struct reported_mapping *mapping);

@@ -154,11 +154,7 @@ static int add_process(struct finder *finder, u32 tid, struct pool *mapped, bool
 	AUTO_FREE char *maps = fs_read("/proc/%u/maps", tid);
 	struct reported_mapping mapping = {};
 
-	for (char *rest = maps; rest;) {
-		if (!procfs_parse_mapping(strsep(&rest, "\n"), &mapping) || !mapping.executable ||
-		    !mapping.inode)
-			continue;
-
+	for (char *rest = maps; procfs_next_code_file(&rest, &mapping);) {
 		const u64 identity[] = { mapping.device, mapping.inode };
 		size_t known = mapped->all.count;
 		bool is_candidate = takes_program || is_like_any(basename(mapping.path), libraries);

@@ -36,9 +36,8 @@ static int open_mapped(struct files *files, u32 tid, const char *wanted, char **
 	AUTO_FREE char *maps = fs_read("/proc/%u/maps", tid);
 	struct reported_mapping mapping = {};
 
-	for (char *rest = maps; rest;) {
-		if (!procfs_parse_mapping(strsep(&rest, "\n"), &mapping) || !mapping.executable ||
-		    !mapping.inode || !names_mapping(wanted, mapping.path))
+	for (char *rest = maps; procfs_next_code_file(&rest, &mapping);) {
+		if (!names_mapping(wanted, mapping.path))
 			continue;
 
 		struct file *file = file_get(files, &mapping, tid);

@@ -67,9 +67,8 @@ void returns_follow(struct returns *returns, struct run *run, const struct recor
 	AUTO_FREE char *maps = fs_read("/proc/%u/maps", record->tid);
 	struct reported_mapping mapping = {};
 
-	for (char *rest = maps; rest;) {
-		if (procfs_parse_mapping(strsep(&rest, "\n"), &mapping) && mapping.executable &&
-		    mapping.inode && record->ip - mapping.start < mapping.end - mapping.start)
+	for (char *rest = maps; procfs_next_code_file(&rest, &mapping);) {
+		if (record->ip - mapping.start < mapping.end - mapping.start)
 			plant(returns, run, record, &mapping);
 	}
 }
